@@ -1,0 +1,121 @@
+"""From a call's arguments to its result: operands -> problem -> plan -> back end -> result."""
+
+from typing import Any
+
+import numpy as np
+
+from gemm_ext import backends, kinds, pipeline, placement, transfers
+from gemm_ext.backends.protocol import Backend
+from gemm_ext.errors import DeviceError
+from gemm_ext.kinds import Operand
+from gemm_ext.layout import Layout
+from gemm_ext.operands import MATMUL, Form
+from gemm_ext.plan import Plan
+from gemm_ext.settings import Settings
+from gemm_ext.view import Data, View, layout_of, may_overlap, restride, same_start
+
+
+def multiply(form: Form, a: Any, b: Any, out: Any, dtype: Any, settings: Settings) -> Any:
+    x, y, z = kinds.adopt(a), kinds.adopt(b), None if out is None else kinds.adopt_output(out)
+    lead = kinds.leader(x, y, z)
+    kind, home = lead.kind, lead.home
+    if kind is kinds.SELF_MULTIPLYING:
+        return _leave_to_numpy(form, a, b, out, dtype, settings)
+    plan = _plan_for(form, x, y, z, home, dtype, settings)
+
+    if plan.is_numpy_call and not lead.on_gpu:
+        c = form.function(x.data, y.data, z and z.data, dtype=dtype)
+    else:
+        c = z.data if z else kind.empty(plan.problem.result, lead)
+        if not (home and x.home is y.home and z is None and _try_in_one_launch(plan, home, x, y, c)):
+            with kinds.in_order(lead, x, y, z):
+                _fill(form, x, y, z or Operand(c, home, kind), home, plan.problem.dtype, settings)
+    return z.original if z else kind.wrap(c, lead)
+
+
+def explain(a: Any, b: Any, out: Any, dtype: Any, settings: Settings) -> Plan:
+    x, y, z = kinds.adopt(a), kinds.adopt(b), None if out is None else kinds.adopt_output(out)
+    lead = kinds.leader(x, y, z)
+    if lead.kind is kinds.SELF_MULTIPLYING:
+        raise TypeError(f"{type(lead.original).__name__} has a product of its own, which is left to NumPy")
+    return _plan_for(MATMUL, x, y, z, lead.home, dtype, settings)
+
+
+def _plan_for(
+    form: Form,
+    x: Operand,
+    y: Operand,
+    z: Operand | None,
+    home: Backend | None,
+    dtype: Any,
+    settings: Settings,
+) -> Plan:
+    a, b = x.signature, y.signature
+    # Reading a NumPy array's address is slow, so look only where it could matter.
+    twins = a[1][-2:] == b[1][:-3:-1] and len(a[0]) > 1 and same_start(x.data, y.data)
+    dtype = dtype if dtype is None else np.dtype(dtype)
+    return placement.plan_call(form, a, b, z and z.signature, dtype, twins, home and home.device, settings)
+
+
+def _try_in_one_launch(plan: Plan, backend: Backend, x: Operand, y: Operand, c: Data) -> bool:
+    if plan.only_launch is None:
+        return False
+    try:
+        backend.multiply(plan.only_launch, x.data, y.data, c)
+    except MemoryError:
+        return False
+    return True
+
+
+def _fill(
+    form: Form, x: Operand, y: Operand, z: Operand, home: Backend | None, dtype: Any, settings: Settings
+) -> None:
+    """Computes into `z`, in smaller blocks each time that the device turns out to have too little memory."""
+    while True:
+        plan = _plan_for(form, x, y, z, home, dtype, settings)
+        backend = home if home and home.device is plan.device else backends.named(plan.device.name)
+        try:
+            return _execute(plan, backend, x, y, z, settings)
+        except MemoryError:
+            if plan.schedule.memory < 2:
+                raise
+        backend.release_memory()
+        settings = settings._replace(memory_limit=plan.schedule.memory // 2)
+
+
+def _execute(plan: Plan, backend: Backend, x: Operand, y: Operand, z: Operand, settings: Settings) -> None:
+    problem = plan.problem
+    a, b, c = (
+        restride(operand.data, layout.shape, layout.strides)
+        for operand, layout in ((x, problem.a), (y, problem.b), (z, problem.c))
+    )
+    keeper = z.home or backends.CPU
+    if problem.work == 0:
+        return transfers.assign(keeper, np.broadcast_to(np.zeros((), problem.dtype), c.shape), c)
+
+    def is_elsewhere(operand: Operand) -> bool:
+        return operand.on_gpu and operand.home is not None and operand.home.device is not backend.device
+
+    if x.home and is_elsewhere(x):
+        a = transfers.to_host(x.home, a)
+    if y.home and is_elsewhere(y):
+        b = transfers.to_host(y.home, b)
+    if not (is_elsewhere(z) or may_overlap(c, a) or may_overlap(c, b)):
+        return pipeline.run(plan, backend, a, b, c, settings.progress)
+    if isinstance(c, View) and not is_elsewhere(z):
+        keeper = lender = backend
+    else:
+        lender = backends.CPU
+    spare = lender.empty(Layout.dense(c.shape, c.dtype, layout_of(c).order))
+    pipeline.run(plan, backend, a, b, spare, settings.progress)
+    transfers.assign(keeper, spare, c)
+
+
+def _leave_to_numpy(form: Form, a: Any, b: Any, out: Any, dtype: Any, settings: Settings) -> Any:
+    if settings.device not in ("auto", "cpu") or settings.method != "auto":
+        raise DeviceError(
+            f"{type(a).__name__} @ {type(b).__name__} has a meaning of its own, which is left to NumPy; "
+            'leave device and method at "auto", or pass plain arrays'
+        )
+    options = {name: value for name, value in (("out", out), ("dtype", dtype)) if value is not None}
+    return form.function(a, b, **options)

@@ -1,0 +1,124 @@
+"""Chooses the device, the algorithm and the blocks for a problem. Pure: it touches no device."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+from gemm_ext import blocking, dtypes, launch
+from gemm_ext.blocking import Residence, Schedule, Scheduler
+from gemm_ext.errors import DeviceError
+from gemm_ext.hardware import Device
+from gemm_ext.launch import Launch
+from gemm_ext.operands import Problem
+from gemm_ext.settings import Settings
+
+GPU_WORTHY_SECONDS = 200e-6
+"""Below this estimate for the CPU, no GPU is started: its round trip alone would take about as long."""
+
+NUMPY = "numpy"
+"""The CPU's algorithm that is one plain call of NumPy's own function."""
+
+
+@dataclass(frozen=True)
+class Plan:
+    """How a product would run. `str()` gives the reasoning.
+
+    Attributes
+    ----------
+    device : Device
+    algorithm : str
+    """
+
+    problem: Problem
+    residence: Residence
+    device: Device
+    schedule: Schedule
+    reason: str
+    rejected: tuple["Plan", ...] = ()
+
+    @property
+    def algorithm(self) -> str:
+        return self.schedule.step.algorithm.name
+
+    @property
+    def blocks(self) -> int:
+        return blocking.count_steps(self.problem, self.schedule.counts)
+
+    @cached_property
+    def is_numpy_call(self) -> bool:
+        """Whether handing the caller's arrays to NumPy is the whole of it."""
+        problem = self.problem
+        if problem.dtype not in dtypes.NUMERIC:
+            return True
+        # NumPy itself mirrors the triangle of a matrix that BLAS can take as it lies.
+        mirrors = not problem.symmetric or (
+            problem.a.dtype == problem.dtype and (problem.a.is_dense or problem.b.is_dense)
+        )
+        return self.algorithm == NUMPY and self.blocks == 1 and mirrors and not any(self.residence)
+
+    @cached_property
+    def only_launch(self) -> Launch | None:
+        """The launch that is the whole of it, if the arrays can be used where they lie."""
+        problem = self.problem
+        layouts = problem.a, problem.b, problem.c
+        in_place = self.device.link and all(self.residence) and all(x.dtype == problem.dtype for x in layouts)
+        if not in_place or self.blocks != 1 or problem.conjugate_a:
+            return None
+        return launch.prepare(self.device, self.schedule.step.algorithm, *layouts, False, problem.symmetric)
+
+    def __str__(self) -> str:
+        lines = [
+            f"{self.problem} runs on {self.device.name} ({self.device.description}) by {self.algorithm}",
+            f"  because {self.reason}",
+        ]
+        if self.blocks > 1:
+            lines.append(f"  in {self.blocks} blocks of {' x '.join(map(str, self.schedule.block))}")
+        if self.schedule.memory:
+            lines.append(f"  with {self.schedule.memory / 2**20:.1f} MiB of working memory")
+        for plan in (self, *self.rejected):
+            schedule = plan.schedule
+            arithmetic = schedule.step.seconds * plan.blocks
+            lines.append(
+                f"  estimate for {plan.device.name}: {schedule.seconds * 1e3:.3g} ms "
+                f"(arithmetic {arithmetic * 1e3:.3g}, copies {schedule.copy_seconds * 1e3:.3g})"
+            )
+        return "\n".join(lines)
+
+
+def can_run(device: Device, problem: Problem, method: str) -> bool:
+    if problem.dtype not in dtypes.NUMERIC:
+        return device.link is None and method == "auto"
+    return bool(device.algorithms_for(problem.dtype, method))
+
+
+def on_device(
+    problem: Problem, residence: Residence, device: Device, settings: Settings, reason: str
+) -> Plan:
+    """The fastest plan on one device."""
+    if not can_run(device, problem, settings.method):
+        raise DeviceError(_refusal(device, problem, settings.method))
+    budget = device.budget(settings.memory_limit)
+    costed = problem if problem.dtype in dtypes.NUMERIC else _as_float64(problem)
+    algorithms = device.algorithms_for(costed.dtype, settings.method)
+    schedule = Scheduler(costed, residence, device, algorithms, settings.method, budget).best()
+    return Plan(problem, residence, device, schedule, reason)
+
+
+def soonest(plans: Sequence[Plan]) -> Plan:
+    best, *others = sorted(plans, key=lambda plan: plan.schedule.seconds)
+    return replace(best, reason="it ends soonest there, copies included", rejected=tuple(others))
+
+
+def _as_float64(problem: Problem) -> Problem:
+    """A stand-in for costing the types that only NumPy computes in."""
+    a, b, c = (x._replace(dtype=dtypes.FLOAT64) for x in (problem.a, problem.b, problem.c))
+    return replace(problem, a=a, b=b, c=c, dtype=dtypes.FLOAT64)
+
+
+def _refusal(device: Device, problem: Problem, method: str) -> str:
+    if any(method in x.methods for x in device.algorithms):
+        advice = 'use device="cpu"' if method == "auto" else 'use method="auto"'
+        where = device.name if method == "auto" else f"{device.name} with method={method!r}"
+        return f"{problem.dtype} is not available on {where}; {advice} or cast the operands"
+    others = '"cpu"' if method == "exact" else '"cuda", "metal" or "wgpu"'
+    return f'method={method!r} is not available on {device.name}; use method="auto", or device={others}'
