@@ -1,33 +1,29 @@
 """The CPU back end: NumPy's BLAS, on NumPy's arrays where they lie."""
 
-import os
-import platform
+from collections.abc import Callable
 
 import numpy as np
 
-from gemm_ext import dtypes
+from gemm_ext.backends.cpu import booleans, exact, floats, integers, machine, stacks
 from gemm_ext.backends.protocol import Pending
 from gemm_ext.dtypes import DType
-from gemm_ext.hardware import Algorithm, Device
 from gemm_ext.launch import Launch
 from gemm_ext.layout import Layout
 from gemm_ext.plan import NUMPY
 from gemm_ext.view import HostArray
 
+_ALGORITHMS: dict[str, Callable[[HostArray, HostArray, HostArray, bool], None]] = {
+    NUMPY: floats.multiply,
+    machine.WIDENED: floats.multiply_widened,
+    machine.COUNTING: booleans.multiply,
+    machine.INTEGER_SLICES: integers.multiply,
+    machine.EXACT_SLICES: exact.multiply,
+}
+
 
 class CpuBackend:
     def __init__(self) -> None:
-        cores = len(os.sched_getaffinity(0))
-        rates = {x: cores * 400e9 / x.itemsize / (2 if x.kind == "c" else 1) for x in dtypes.FLOATING[2:]}
-        rates |= dict.fromkeys((dtypes.BOOL, *dtypes.INTEGERS), 2e9)
-        algorithms = (
-            Algorithm(NUMPY, rates, latency=1e-6),
-            Algorithm(
-                "widened", dict.fromkeys(dtypes.HALVES, cores * 50e9), operand_scratch=4, result_scratch=4
-            ),
-        )
-        memory = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
-        self.device = Device("cpu", platform.machine(), memory, 1 << 30, 50e9, algorithms)
+        self.device = machine.describe()
 
     def empty(self, layout: Layout) -> HostArray:
         order = layout.order
@@ -43,13 +39,17 @@ class CpuBackend:
         return self.fence()
 
     def multiply(self, launch: Launch, a: HostArray, b: HostArray, c: HostArray) -> None:
-        product = np.matmul(a, b, dtype=None if launch.algorithm == NUMPY else np.float64)
-        c[...] = c + product if launch.accumulate else product
+        # As on a GPU, overflow and invalid operations show in the result and raise no warning.
+        with np.errstate(all="ignore"):
+            _ALGORITHMS[launch.algorithm](*stacks.simplify(a, b, c), launch.accumulate)
         if launch.symmetric:
-            np.copyto(c, c.mT, where=np.tri(launch.m, k=-1, dtype=bool))
+            stacks.mirror(c)
 
     def copy(self, source: HostArray, target: HostArray, conjugate: bool = False) -> None:
-        np.copyto(target, source.conj() if conjugate else source, casting="unsafe")
+        if conjugate and source.dtype.kind == "c":
+            np.conjugate(source, out=target, casting="unsafe")
+        else:
+            np.copyto(target, source, casting="unsafe")
 
     def fence(self) -> Pending:
         return self.wait
