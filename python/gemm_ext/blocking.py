@@ -15,6 +15,7 @@ from gemm_ext.view import Index
 
 LONGEST_STEP = 0.25  # seconds between chances to notice Ctrl-C
 STEP_OVERHEAD = 50e-6  # seconds of Python for each block
+ADDEND_PASSES = 16  # what one core's pass over fresh pages costs, in passes at the CPU's full bandwidth
 ALIGNMENT = 128  # long blocks end on whole tiles
 M, K, N = -3, -2, -1  # positions in Problem.extents
 
@@ -132,11 +133,13 @@ class Scheduler:
         partial_sums = 0
         if counts[K] > 1 and problem.dtype in dtypes.HALVES:
             partial_sums = c.layout._replace(dtype=dtypes.accumulator(problem.dtype)).nbytes
+        # NumPy cannot add a product to an array: it makes the product first, in fresh pages.
+        addend = c.layout.nbytes if counts[K] > 1 and not link else 0
         mirror_image = 2 * c.layout.nbytes if problem.symmetric and counts[M] > 1 else 0
 
         size = costs.Size.of(a.layout, b.layout, problem.dtype)
         options = [costs.estimate(self.device, x, size) for x in self.algorithms if x.min_k <= k <= x.max_k]
-        held = a.held + b.held + c.held + partial_sums + mirror_image
+        held = a.held + b.held + c.held + partial_sums + addend + mirror_image
         step = min(options, key=lambda x: (x.scratch > self.budget, x.seconds))
 
         total = count_steps(problem, counts)
@@ -149,6 +152,7 @@ class Scheduler:
             ) / link.upload + c.moved * c.loads / link.download
         per_step = STEP_OVERHEAD + (link.latency if link and copying else 0)
         seconds = exposed + step.seconds + max(copying - exposed, (total - 1) * step.seconds)
+        seconds += total * ADDEND_PASSES * addend / self.device.bandwidth
         seconds += (total - 1) * per_step + (link.latency if link and copying else 0)
 
         largest = max(a.largest, b.largest, c.largest, partial_sums)

@@ -72,7 +72,8 @@ def _with_parts(device: Device, algorithm: Algorithm, size: Size, tiles: int, pa
     streaming = (size.operand_bytes + size.result_bytes) / device.bandwidth
     passes = (algorithm.packing * padded.operand_bytes + 2 * partials) / device.bandwidth
     seconds = algorithm.latency * (1 if parts == 1 else 1.5) + passes + max(arithmetic, streaming)
-    scratch = algorithm.operand_scratch * padded.operand_bytes + algorithm.result_scratch * size.result_bytes
+    panel = padded._replace(k=min(padded.k, algorithm.scratch_depth))
+    scratch = algorithm.operand_scratch * panel.operand_bytes + algorithm.result_scratch * size.result_bytes
     return Estimate(seconds, int(scratch) + partials, parts, algorithm)
 
 

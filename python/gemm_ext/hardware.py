@@ -32,6 +32,8 @@ class Algorithm:
     """Working memory, as a multiple of the bytes of the operands, rounded up to whole tiles."""
     result_scratch: float = 0.0
     """Working memory, as a multiple of the result's bytes."""
+    scratch_depth: int = UNLIMITED
+    """The most of k that the operands' working memory covers at a time."""
     min_k: int = 0
     max_k: int = UNLIMITED
     splits_k: bool = False
