@@ -1,4 +1,6 @@
-"""OR of ANDs, by counting the true terms in float32: a sum of ones may round, but never to zero."""
+"""OR of ANDs, by counting the true terms in float32."""
+
+from collections.abc import Iterator
 
 import numpy as np
 
@@ -7,23 +9,49 @@ from gemm_ext.view import HostArray
 
 FIRST_DEPTH = 16
 LONGEST_DEPTH = 2048
+SINGLE_BITS = 24
+SHARING_WORTHY = 128  # with fewer rows, terms or columns, sharing floats costs more than it saves
 GATHER_COST = 64  # of a term of an entry looked at on its own, in terms done by BLAS
 GATHERED_TERMS = 1 << 18
 
 
 def multiply(a: HostArray, b: HostArray, c: HostArray, accumulate: bool) -> None:
-    """Takes k in growing panels, since dense operands settle nearly every entry within a few terms."""
+    """Starts with a little of k, since dense operands settle nearly every entry within a few terms."""
     depth = FIRST_DEPTH
     while a.shape[-1]:
-        counts = a[..., :depth].astype(np.float32) @ b[..., :depth, :].astype(np.float32)
-        if accumulate:
-            c |= counts > 0
-        else:
-            np.greater(counts, 0, out=c)
+        for rows, counts in _counts(a[..., :depth], b[..., :depth, :]):
+            if accumulate:
+                c[..., rows, :] |= counts != 0
+            else:
+                np.not_equal(counts, 0, out=c[..., rows, :])
         a, b = a[..., depth:], b[..., depth:, :]
-        if (c.size - np.count_nonzero(c)) * GATHER_COST < c.size:
+        true_entries = int(np.count_nonzero(c))
+        if (c.size - true_entries) * GATHER_COST < c.size:
             return _settle_false_entries(a, b, c)
-        accumulate, depth = True, min(4 * depth, LONGEST_DEPTH)
+        # At the pace so far, four times the expected wait for a true term would settle the rest.
+        accumulate, depth = True, min(4 * depth * c.size // max(true_entries, 1), LONGEST_DEPTH)
+
+
+def _counts(a: HostArray, b: HostArray) -> Iterator[tuple[slice, HostArray]]:
+    """Bands of rows, each with an array that is zero where they have no true term.
+
+    The counts of sparse rows are so small that several bands share one float32, each in a field of its own.
+    """
+    m, field_bits = a.shape[-2], SINGLE_BITS
+    if min(m, *b.shape[-2:]) >= SHARING_WORTHY:
+        field_bits = int(a.sum(axis=-1, dtype=np.uint16).max(initial=1)).bit_length()
+    first, *others = bands = list(stacks.runs(m, -(-m // (SINGLE_BITS // field_bits))))
+    shared = a[..., first, :].astype(np.float32)
+    for field, rows in enumerate(others, 1):
+        band = a[..., rows, :]
+        shared[..., : band.shape[-2], :] += band * np.float32(1 << field * field_bits)
+    counts = shared @ b.astype(np.float32)
+    if not others:
+        yield first, counts
+        return
+    counts = counts.astype(np.int32)
+    for field, rows in enumerate(bands):
+        yield rows, counts[..., : m - rows.start, :] & ((1 << field_bits) - 1 << field * field_bits)
 
 
 def _settle_false_entries(a: HostArray, b: HostArray, c: HostArray) -> None:

@@ -4,9 +4,11 @@ import os
 import platform
 import re
 from pathlib import Path
+from typing import NamedTuple
 
 from gemm_ext import dtypes
-from gemm_ext.backends.cpu import booleans, exact, floats, integers
+from gemm_ext.backends.cpu import booleans, floats, integers
+from gemm_ext.backends.cpu.exact import fixed_point, slices
 from gemm_ext.dtypes import DType
 from gemm_ext.hardware import Algorithm, Device
 from gemm_ext.plan import NUMPY
@@ -18,13 +20,52 @@ EXACT_SLICES = "exact slices"
 
 WORKING_MEMORY = 1 << 30
 
-# These two are the peaks of a recent server, so that a GPU is chosen only where it surely wins.
+# The peaks of a recent server, so that a GPU is chosen only where it surely wins.
 DOUBLE_RATE_PER_CORE = 60e9
 BANDWIDTH = 100e9
 
-# The other figures were measured on a Zen 3 core. Where they depend on the data they are taken at the end
-# that favours NumPy's own loop, so that leaving it is never a loss.
-EVERY_METHOD = ("auto", "exact", "kahan")
+BLAS_PRODUCTS = {dtypes.FLOAT32: 0.5, dtypes.FLOAT64: 1, dtypes.COMPLEX64: 2, dtypes.COMPLEX128: 4}
+"""The time of a product, in float64 products of the same shape."""
+
+# The figures below were measured on Zen 3 cores and rounded in favour of NumPy's own loops, integers being
+# taken at their full range, so that leaving those loops is not a loss.
+INTEGER_LOOP_RATE = 4e9
+HALF_LOOP_RATE = 0.6e9
+
+ROUNDED_ONCE = ("exact", "kahan")
+EVERY_METHOD = ("auto", *ROUNDED_ONCE)
+
+
+class _Recipe(NamedTuple):
+    """What an algorithm that is built on BLAS spends on one type."""
+
+    products: float
+    """As in BLAS_PRODUCTS."""
+    operand_ns: float
+    result_ns: float
+    operand_bytes: int
+    result_bytes: int
+    """Time and working memory outside BLAS, for each entry of the operands and of the result."""
+    latency: float = 200e-6
+
+
+_WIDENING = _Recipe(0.5, 3.3, 4.5, 4, 20, latency=120e-6)
+# NumPy's loop may stop at the first true term, so it is left only where much could be gained.
+_COUNTING = _Recipe(0.25, 0.8, 2, 9, 16, latency=500e-6)
+_INTEGER_SLICING = {
+    1: _Recipe(0.5, 1, 2, 4, 12),
+    2: _Recipe(1, 2, 6, 8, 24),
+    4: _Recipe(3, 14, 15, 32, 24),
+    8: _Recipe(6, 20, 28, 56, 24, latency=300e-6),
+}
+# The times are those of well-scaled data; the memory is that of the most digits, and a few temporaries.
+_EXACT_BYTES = 8 * (slices.DEPTHS[-1] + 4), 8 * (slices.DEPTHS[-1] + slices.DEPTHS[-2] + 5)
+_EXACT_SLICING = {
+    **dict.fromkeys((*dtypes.HALVES, dtypes.FLOAT32), _Recipe(2, 5, 20, *_EXACT_BYTES)),
+    dtypes.FLOAT64: _Recipe(10, 50, 200, *_EXACT_BYTES),
+    dtypes.COMPLEX64: _Recipe(8, 20, 60, *_EXACT_BYTES),
+    dtypes.COMPLEX128: _Recipe(40, 200, 500, *_EXACT_BYTES),
+}
 
 
 def describe() -> Device:
@@ -44,60 +85,36 @@ def _processor_name() -> str:
 
 
 def _algorithms(double_rate: float) -> tuple[Algorithm, ...]:
-    blas = {dtypes.FLOAT32: 2.0, dtypes.FLOAT64: 1.0, dtypes.COMPLEX64: 0.5, dtypes.COMPLEX128: 0.25}
-    integer_products = {1: 0.5, 2: 1.0, 4: 3.0, 8: 6.0}
+    def on_blas(
+        name: str, dtype: DType, recipe: _Recipe, methods: tuple[str, ...], depth: int, tile: int = 8
+    ) -> Algorithm:
+        rate = double_rate / recipe.products
+        return Algorithm(
+            name,
+            {dtype: rate},
+            methods,
+            tile=(tile, tile, tile),  # stands for the cost of calling BLAS, once for each matrix and panel
+            tile_overhead=round(recipe.result_ns * 1e-9 * rate / 2),
+            latency=recipe.latency,
+            packing=recipe.operand_ns * 1e-9 * BANDWIDTH / dtype.itemsize,
+            operand_scratch=recipe.operand_bytes / dtype.itemsize,
+            result_scratch=recipe.result_bytes / dtype.itemsize,
+            scratch_depth=depth,
+        )
+
+    integer_loops = dict.fromkeys((dtypes.BOOL, *dtypes.INTEGERS), INTEGER_LOOP_RATE)
     return (
-        Algorithm(NUMPY, {x: share * double_rate for x, share in blas.items()}, packing=1),
-        Algorithm(NUMPY, dict.fromkeys(dtypes.INTEGERS, 4e9), EVERY_METHOD),
-        Algorithm(NUMPY, {dtypes.BOOL: 4e9}, EVERY_METHOD),
-        Algorithm(NUMPY, {dtypes.FLOAT16: 0.5e9}, max_k=floats.LONGEST_SINGLE_SUM),
+        Algorithm(NUMPY, {x: double_rate / products for x, products in BLAS_PRODUCTS.items()}, packing=1),
+        Algorithm(NUMPY, integer_loops, EVERY_METHOD, tile_overhead=1),
+        Algorithm(NUMPY, {dtypes.FLOAT16: HALF_LOOP_RATE}, tile_overhead=1, max_k=floats.LONGEST_SINGLE_SUM),
+        *(on_blas(WIDENED, x, _WIDENING, ("auto",), floats.LONGEST_SINGLE_SUM, 4) for x in dtypes.HALVES),
+        on_blas(COUNTING, dtypes.BOOL, _COUNTING, EVERY_METHOD, booleans.LONGEST_DEPTH),
         *(
-            _on_blas(WIDENED, x, 2 * double_rate, (2e-9, 3e-9), (4, 16), floats.LONGEST_SINGLE_SUM, ("auto",))
-            for x in dtypes.HALVES
-        ),
-        _on_blas(COUNTING, dtypes.BOOL, 2 * double_rate, (1e-9, 3e-9), (4, 9), booleans.LONGEST_DEPTH),
-        *(
-            _on_blas(
-                INTEGER_SLICES,
-                x,
-                double_rate / integer_products[x.itemsize],
-                (2e-9 * integer_products[x.itemsize], 3e-9 * integer_products[x.itemsize]),
-                (48, 24),
-                integers.PANEL_DEPTH,
-            )
+            on_blas(INTEGER_SLICES, x, _INTEGER_SLICING[x.itemsize], EVERY_METHOD, integers.PANEL_DEPTH)
             for x in dtypes.INTEGERS
         ),
         *(
-            _on_blas(
-                EXACT_SLICES,
-                x,
-                blas.get(x, 2) * double_rate / 10,
-                (30e-9, 50e-9),
-                (128, 160),
-                2048,
-                ("exact", "kahan"),
-            )
-            for x in dtypes.FLOATING
+            on_blas(EXACT_SLICES, x, recipe, ROUNDED_ONCE, fixed_point.PANEL_DEPTH, 1)
+            for x, recipe in _EXACT_SLICING.items()
         ),
-    )
-
-
-def _on_blas(
-    name: str,
-    dtype: DType,
-    rate: float,
-    seconds: tuple[float, float],
-    scratch: tuple[int, int],
-    depth: int,
-    methods: tuple[str, ...] = EVERY_METHOD,
-) -> Algorithm:
-    return Algorithm(
-        name,
-        {dtype: rate},
-        methods,
-        tile_overhead=round(seconds[1] * rate / 2),
-        latency=150e-6,
-        packing=seconds[0] * BANDWIDTH / dtype.itemsize,
-        operand_scratch=scratch[0] / dtype.itemsize,
-        result_scratch=scratch[1] / dtype.itemsize,
     )
