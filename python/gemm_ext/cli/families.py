@@ -1,12 +1,15 @@
 """The kinds of data on which accuracy and speed are measured.
 
-A family draws float64 operands of shapes (m, k) and (k, n), to be cast to the type under test. It uses
-only operators that NumPy and PyTorch share, so a source of GPU tensors can stand in for NumPy's generator.
+A family draws float64 or int64 operands of shapes (m, k) and (k, n), to be cast to the type under test. It
+uses only operators that NumPy and PyTorch share, so GPU tensors can come from the same code.
 """
 
 import math
 from collections.abc import Callable
 from typing import Any, Protocol
+
+from gemm_ext import dtypes
+from gemm_ext.dtypes import DType
 
 Pair = tuple[Any, Any]
 
@@ -85,6 +88,24 @@ def cancelling(rng: Source, m: int, k: int, n: int) -> Pair:
     return a, b
 
 
+def one_nan(rng: Source, m: int, k: int, n: int) -> Pair:
+    """Normal entries, but for a NaN in the last row of A."""
+    a, b = normal(rng, m, k, n)
+    a[-1, k // 2] = math.nan
+    return a, b
+
+
+def small(rng: Source, m: int, k: int, n: int) -> Pair:
+    """Whole numbers below 100."""
+    return rng.integers(0, 100, (m, k)), rng.integers(0, 100, (k, n))
+
+
+def full_range(rng: Source, m: int, k: int, n: int) -> Pair:
+    """Random bits, which fill any integer type that they are cast to."""
+    low, high = -(2**63), 2**63 - 1
+    return rng.integers(low, high, (m, k)), rng.integers(low, high, (k, n))
+
+
 def _with_lognormal_factors(rng: Source, operands: Pair, sigma: float) -> Pair:
     a, b = (x * math.e ** (sigma * rng.standard_normal(x.shape)) for x in operands)
     return a, b
@@ -92,3 +113,20 @@ def _with_lognormal_factors(rng: Source, operands: Pair, sigma: float) -> Pair:
 
 EVERYDAY: list[Family] = [normal, positive, heavy_tailed, softmax, sparse, outer_scaled, cancelling]
 HOSTILE: list[Family] = [very_heavy_tailed, inner_scaled, masked_outlier]
+BY_NAME = {family.__name__: family for family in (*EVERYDAY, *HOSTILE, one_nan, small, full_range)}
+
+
+def usual(dtype: DType) -> Family:
+    """The family for a type when none is asked for."""
+    if dtype in dtypes.FLOATING:
+        return normal
+    return sparse if dtype == dtypes.BOOL else full_range
+
+
+def draw(family: Family, dtype: DType, rng: Source, m: int, k: int, n: int) -> Pair:
+    """Operands ready to be cast to `dtype`: for a complex type, they have imaginary parts."""
+    a, b = family(rng, m, k, n)
+    if dtype.kind != "c":
+        return a, b
+    a_imaginary, b_imaginary = family(rng, m, k, n)
+    return a + 1j * a_imaginary, b + 1j * b_imaginary
