@@ -2,7 +2,8 @@
 
 import itertools
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from math import prod
 from typing import NamedTuple
 
@@ -16,6 +17,7 @@ from gemm_ext.view import Index
 LONGEST_STEP = 0.25  # seconds between chances to notice Ctrl-C
 STEP_OVERHEAD = 50e-6  # seconds of Python for each block
 ADDEND_PASSES = 16  # what one core's pass over fresh pages costs, in passes at the CPU's full bandwidth
+SEARCH_SECONDS = 5e-3  # a product shorter than this cannot repay a second search
 ALIGNMENT = 128  # long blocks end on whole tiles
 M, K, N = -3, -2, -1  # positions in Problem.extents
 
@@ -79,8 +81,18 @@ class Scheduler:
     algorithms: Sequence[Algorithm]
     method: str
     budget: int
+    cuts_for_scratch: bool = False
+    """Whether to cut for a fast algorithm whose scratch does not fit, rather than take a slower one."""
 
     def best(self) -> Schedule:
+        schedule = self._search()
+        if schedule.seconds > SEARCH_SECONDS:
+            with suppress(MemoryError):
+                rival = replace(self, cuts_for_scratch=True)._search()
+                return min(schedule, rival, key=lambda x: x.seconds)
+        return schedule
+
+    def _search(self) -> Schedule:
         """Cuts one axis at a time, until the blocks fit and further cuts stop paying."""
         block = [max(extent, 1) for extent in self.problem.extents]
         for axis in [axis for axis, size in enumerate(block[:M]) if size > 1][:-MAX_BATCH_AXES]:
@@ -140,7 +152,7 @@ class Scheduler:
         size = costs.Size.of(a.layout, b.layout, problem.dtype)
         options = [costs.estimate(self.device, x, size) for x in self.algorithms if x.min_k <= k <= x.max_k]
         held = a.held + b.held + c.held + partial_sums + addend + mirror_image
-        step = min(options, key=lambda x: (x.scratch > self.budget, x.seconds))
+        step = min(options, key=lambda x: (x.scratch > self.budget and not self.cuts_for_scratch, x.seconds))
 
         total = count_steps(problem, counts)
         exposed = copying = 0.0
