@@ -78,4 +78,11 @@ def may_overlap(x: Data, y: Data) -> bool:
 
 
 def same_start(x: Data, y: Data) -> bool:
+    """Whether two arrays, if their layouts mirror each other, begin at one address."""
+    if isinstance(x, np.ndarray) and isinstance(y, np.ndarray):
+        # Reading the addresses takes longer than a small product. A view that spans its base starts with it.
+        if x.base is y or y.base is x:
+            return True
+        if not np.may_share_memory(x, y):
+            return False
     return isinstance(x, np.ndarray) == isinstance(y, np.ndarray) and address_of(x) == address_of(y)
