@@ -132,8 +132,14 @@ class Scheduler:
                 smaller = list(block)
                 for axis in together:
                     smaller[axis] = halve(block[axis])
-                cuts.append(self._cost(tuple(smaller)))
+                if self._algorithms_for(smaller[K]):
+                    cuts.append(self._cost(tuple(smaller)))
         return cuts
+
+    def _algorithms_for(self, k: int) -> list[Algorithm]:
+        """Those that take blocks of this depth, and the shorter one that may be left at the end."""
+        last = self.problem.extents[K] % k or k
+        return [x for x in self.algorithms if x.min_k <= last and k <= x.max_k]
 
     def _cost(self, block: Shape) -> Schedule:
         problem, link = self.problem, self.device.link
@@ -150,9 +156,10 @@ class Scheduler:
         mirror_image = 2 * c.layout.nbytes if problem.symmetric and counts[M] > 1 else 0
 
         size = costs.Size.of(a.layout, b.layout, problem.dtype)
-        options = [costs.estimate(self.device, x, size) for x in self.algorithms if x.min_k <= k <= x.max_k]
+        options = [costs.estimate(self.device, x, size) for x in self._algorithms_for(k)]
         held = a.held + b.held + c.held + partial_sums + addend + mirror_image
-        step = min(options, key=lambda x: (x.scratch > self.budget and not self.cuts_for_scratch, x.seconds))
+        room = min(self.budget, self.device.buffer_limit)
+        step = min(options, key=lambda x: (x.scratch > room and not self.cuts_for_scratch, x.seconds))
 
         total = count_steps(problem, counts)
         exposed = copying = 0.0
@@ -167,7 +174,7 @@ class Scheduler:
         seconds += total * ADDEND_PASSES * addend / self.device.bandwidth
         seconds += (total - 1) * per_step + (link.latency if link and copying else 0)
 
-        largest = max(a.largest, b.largest, c.largest, partial_sums)
+        largest = max(a.largest, b.largest, c.largest, partial_sums, step.scratch)
         strain = (held + step.scratch) / self.budget, largest / self.device.buffer_limit
         excess = prod(max(1, x) for x in (*strain, (step.seconds + exposed) / LONGEST_STEP))
         return Schedule(block, counts, step, copying, seconds, held + step.scratch, excess)
