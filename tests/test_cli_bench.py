@@ -46,6 +46,13 @@ def test_every_row_of_a_suite_runs_and_all_contenders_compute_the_same_product(s
         assert all(peer.error.largest < 100 for peer in row.peers), report.line(row)
 
 
+@pytest.mark.parametrize("arrays", ["resident", "host"])
+def test_a_row_runs_on_each_device(arrays: str, device: gemm_ext.Device) -> None:
+    row = measure(Case(Shape(33, 70, 21, 2), layout="TN", arrays=arrays, peers=(NUMPY,)), 0, BRIEFLY)
+    assert row and row.keeps_contract and row.ours.error.largest > 0
+    assert row.route.startswith(device.name)
+
+
 def test_labels_tell_the_rows_of_a_suite_apart() -> None:
     for cases in suites.SUITES.values():
         assert len({case.label for case in cases}) == len(cases)
@@ -157,8 +164,8 @@ def test_contenders_take_turns_and_the_wait_is_amortised(monkeypatch: pytest.Mon
 
 
 @pytest.mark.parametrize("family", families.BY_NAME)
-def test_tensors_are_drawn_like_numpy_arrays(family: str) -> None:
-    pytest.importorskip("torch")
+def test_tensors_are_drawn_like_numpy_arrays(family: str, import_optional: Any) -> None:
+    import_optional("torch")
     case = Case(Shape(64, 512, 48, 2), "complex128", family, "NT", peers=(NUMPY,))
     tensors = operands.draw(case, operands.TensorSource(0, "cpu"))
     for tensor, array in zip(tensors, operands.draw(case, np.random.default_rng(0)), strict=True):

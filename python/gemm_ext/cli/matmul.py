@@ -1,6 +1,7 @@
 """Multiply two .npy files, which may be larger than memory."""
 
 import argparse
+import shutil
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -33,7 +34,10 @@ def run(args: argparse.Namespace) -> bool:
         with _blaming(f"cannot multiply {args.a} by {args.b}"):
             plan = gemm_ext.explain(a, b, dtype=args.dtype)
         result = plan.problem.result
-        with _blaming(f"cannot write {args.output}"), _replacing(args.output) as draft:
+        with (
+            _blaming(f"cannot write {args.output}"),
+            _replacing(args.output.resolve(), result.nbytes) as draft,
+        ):
             c = open_memmap(draft, "w+", result.dtype, result.shape)
             gemm_ext.matmul(a, b, c, dtype=args.dtype)
             c.flush()
@@ -43,13 +47,18 @@ def run(args: argparse.Namespace) -> bool:
 
 def _read(path: Path) -> np.memmap[Any, Any]:
     # Unlike numpy.load, this takes nothing but .npy, and has no way to unpickle.
-    with _blaming(f"cannot read {path}"):
+    with _blaming(f"cannot read {path} as a complete .npy file"):
         return open_memmap(path, "r")
 
 
 @contextmanager
-def _replacing(path: Path) -> Iterator[Path]:
+def _replacing(path: Path, nbytes: int) -> Iterator[Path]:
     """A new file's path. It takes the place of `path` if the block ends well, and is removed otherwise."""
+    if path.exists() and not path.is_file():
+        raise ValueError("it is not a regular file")
+    # Writing to a memory map on a full disk ends the process with a signal, not with an error.
+    if (free := shutil.disk_usage(path.parent).free) < nbytes:
+        raise ValueError(f"the result needs {nbytes:,} bytes, and the disk has {free:,} free")
     # A rename is atomic only within one file system, so the draft lies beside its target.
     with tempfile.TemporaryDirectory(prefix=".gemm-ext-", dir=path.parent) as folder:
         draft = Path(folder, "draft.npy")

@@ -71,7 +71,7 @@ def run(args: argparse.Namespace) -> bool:
                 report.write_json(args.json, context, results)
     rows = [row for rows in results.values() for row in rows]
     if not rows and not failures:
-        raise ValueError(f"no row's label contains any of {args.only}")
+        raise ValueError("no row was measured; --only or --dtype may have left none")
     if args.plot:
         plot.draw(args.plot, device.description, rows)
     return not failures

@@ -21,7 +21,7 @@ _PREFIXES = {-3: "n", -2: "u", -1: "m", 0: "", 1: "k", 2: "M", 3: "G", 4: "T"}
 def line(row: Row) -> str:
     ours = row.ours
     parts = [
-        f"{row.case.label:{LABEL_WIDTH}} {row.route:14} {_scaled(ours.seconds, 's'):>7} "
+        f"{row.case.label:{LABEL_WIDTH}} {row.route:18} {_scaled(ours.seconds, 's'):>7} "
         f"{_scaled(ours.rate, row.case.work[1] + '/s'):>12} {_error(ours):14}",
         *(f"{x.name} {_scaled(x.seconds, 's')} {ours.rate / x.rate:.2f}x {_error(x)}" for x in row.peers),
     ]
