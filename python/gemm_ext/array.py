@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 import gemm_ext
-from gemm_ext import dlpack, transfers
+from gemm_ext import backends, dlpack, transfers
 from gemm_ext.backends.protocol import Backend
 from gemm_ext.dtypes import DType
 from gemm_ext.hardware import Device
@@ -70,6 +70,7 @@ class Array:
             return np.array(self._data, dtype, copy=copy)
         if copy is False:
             raise ValueError(f"an Array on {self.device.name} cannot become a NumPy array without a copy")
+        backends.refuse_inherited(self._backend)
         return np.asarray(transfers.to_host(self._backend, self._data), dtype)
 
     def __dlpack_device__(self) -> tuple[int, int]:
@@ -86,6 +87,7 @@ class Array:
         dl_device: tuple[int, int] | None = None,
         copy: bool | None = None,
     ) -> Any:
+        backends.refuse_inherited(self._backend)
         data, device = self._data, self.__dlpack_device__()
         if dl_device is not None and tuple(dl_device) != device:
             if dl_device[0] != dlpack.CPU or copy is False:

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from gemm_ext import backends, kinds, pipeline, placement, transfers
+from gemm_ext import backends, dtypes, kinds, pipeline, placement, transfers
 from gemm_ext.backends.protocol import Backend
 from gemm_ext.errors import DeviceError
 from gemm_ext.kinds import Operand
@@ -23,6 +23,10 @@ def multiply(form: Form, a: Any, b: Any, out: Any, dtype: Any, settings: Setting
         return _leave_to_numpy(form, a, b, out, dtype, settings)
     plan = _plan_for(form, x, y, z, home, dtype, settings)
 
+    if plan.is_numpy_call and kind is not kinds.NUMPY and plan.problem.dtype not in dtypes.NUMERIC:
+        # Only NumPy's arrays can hold the result.
+        a, b = (transfers.to_host(w.home, w.data) if w.home else np.asanyarray(w.original) for w in (x, y))
+        return form.function(a, b, out, dtype=dtype)
     if plan.is_numpy_call and not lead.on_gpu:
         c = form.function(x.data, y.data, z and z.data, dtype=dtype)
     else:
@@ -54,7 +58,9 @@ def _plan_for(
     # Reading a NumPy array's address is slow, so look only where it could matter.
     twins = a[1][-2:] == b[1][:-3:-1] and len(a[0]) > 1 and same_start(x.data, y.data)
     dtype = dtype if dtype is None else np.dtype(dtype)
-    return placement.plan_call(form, a, b, z and z.signature, dtype, twins, home and home.device, settings)
+    return placement.plan_call(
+        form, a, b, z and z.signature, dtype, twins, home.device if home else None, settings
+    )
 
 
 def _try_in_one_launch(plan: Plan, backend: Backend, x: Operand, y: Operand, c: Data) -> bool:

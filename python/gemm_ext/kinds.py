@@ -74,6 +74,7 @@ class _Array(Kind):
     rank = 3
 
     def adopt(self, x: Array) -> Operand:
+        backends.refuse_inherited(x._backend)
         return Operand(x._data, x._backend, self, x)
 
     def is_writable(self, x: Operand) -> bool:
@@ -200,6 +201,10 @@ def adopt_output(out: Any) -> Operand:
         raise TypeError(f"out must be an array that can be written in place, not this {type(out).__name__}")
     if isinstance(operand.data, np.ndarray) and not operand.data.flags.writeable:
         raise ValueError("output array is read-only")
+    if operand.on_gpu and 0 in operand.data.strides:
+        layout = Layout(*operand.signature[:3])
+        if layout.nbytes and layout.stored_shape != layout.shape:
+            raise ValueError("out is a broadcast array, whose entries share memory")
     return operand
 
 

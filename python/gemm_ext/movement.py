@@ -22,7 +22,7 @@ def place(x: Operand, device: str) -> Array:
         raise TypeError(
             f"an Array holds bool, integers, floats or complex numbers of up to 64 bits, not {dtype}"
         )
-    home = x.home and x.home.device
+    home = x.home.device if x.home else None
     if device == "auto":
         backend = backends.named(home.name) if home else backends.preferred_gpu() or backends.CPU
     else:

@@ -15,6 +15,8 @@ from gemm_ext.settings import Settings
 GPU_WORTHY_SECONDS = 200e-6
 """Below this estimate for the CPU, no GPU is started: its round trip alone would take about as long."""
 
+HARMLESS_COPY_BYTES = 1 << 20
+
 NUMPY = "numpy"
 """The CPU's algorithm that is one plain call of NumPy's own function."""
 
@@ -54,7 +56,13 @@ class Plan:
         mirrors = not problem.symmetric or (
             problem.a.dtype == problem.dtype and (problem.a.is_dense or problem.b.is_dense)
         )
-        return self.algorithm == NUMPY and self.blocks == 1 and mirrors and not any(self.residence)
+        # NumPy expands a broadcast operand to cast it.
+        expands = any(
+            x.dtype != problem.dtype and x.stored_shape != x.shape and x.nbytes > HARMLESS_COPY_BYTES
+            for x in (problem.a, problem.b)
+        )
+        is_whole = self.algorithm == NUMPY and self.blocks == 1 and not any(self.residence)
+        return is_whole and mirrors and not expands
 
     @cached_property
     def only_launch(self) -> Launch | None:

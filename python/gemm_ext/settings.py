@@ -93,8 +93,9 @@ def _override(
 
 def _parse_size(size: int | str) -> int:
     match = _SIZE.fullmatch(str(size).strip())
-    if match is None or float(match[1]) == 0:
-        raise ValueError(f'memory_limit must be a positive number of bytes or like "2 GiB", not {size!r}')
-    number, prefix, binary = match.groups()
+    number, prefix, binary = match.groups() if match else ("0", "", "")
     power = "KMGT".index(prefix.upper()) + 1 if prefix else 0
-    return int(float(number) * (1024 if binary else 1000) ** power)
+    nbytes = int(float(number) * (1024 if binary else 1000) ** power)
+    if nbytes < 1:
+        raise ValueError(f'memory_limit must be a positive number of bytes or like "2 GiB", not {size!r}')
+    return nbytes

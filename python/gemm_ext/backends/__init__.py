@@ -82,6 +82,12 @@ def _members(name: str) -> list[Backend]:
 _inherited: list[object] = []
 
 
+def refuse_inherited(backend: Backend) -> None:
+    """Raises if the back end is a GPU of the process that this one was forked from, where it could hang."""
+    if _inherited:
+        named(backend.device.name)
+
+
 def _forget_gpus() -> None:
     """A GPU driver does not survive a fork, even to be shut down: its objects are kept but never used."""
     global _lock
