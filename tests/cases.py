@@ -27,21 +27,23 @@ class Case(NamedTuple):
 
 
 def cases_for(family, methods, dtypes, *, each_algorithm, each_dtype):
-    """The cases that a device offers. Unless `each_dtype`, an algorithm must take all of `dtypes`."""
+    """The cases that a device offers. Unless `each_dtype`, each must take all of `dtypes`."""
     try:
         device = backends.named(family).device
     except DeviceError as error:
         return [Case(family, absence=str(error))]
-    cases = []
-    for algorithm in device.algorithms:
-        served = [method for method in methods if method in algorithm.methods]
-        for method in served[:1] if each_algorithm else served:
-            case = Case(family, method, algorithm if each_algorithm else None)
-            if each_dtype:
-                cases += [case._replace(dtype=dtype) for dtype in dtypes if dtype in algorithm.rates]
-            elif all(dtype in algorithm.rates for dtype in dtypes):
-                cases.append(case)
-    return list({(str(case), case.algorithm): case for case in cases}.values())
+    if each_algorithm:
+        served = ((row, [method for method in methods if method in row.methods]) for row in device.algorithms)
+        ways = [Case(family, names[0], row) for row, names in served if names]
+    else:
+        ways = [Case(family, method) for method in methods]
+
+    def takes(way, dtype):
+        return dtype in way.algorithm.rates if way.algorithm else device.algorithms_for(dtype, way.method)
+
+    if each_dtype:
+        return [way._replace(dtype=dtype) for way in ways for dtype in dtypes if takes(way, dtype)]
+    return [way for way in ways if all(takes(way, dtype) for dtype in dtypes)]
 
 
 def depth_for(algorithm, k):

@@ -56,6 +56,15 @@ def scaled_errors(c, truth):
         return np.where(error == 0, 0, error / truth.magnitude / unit_roundoff(truth.dtype))
 
 
+def is_flushed(c, true):
+    """Where a subnormal result has become zero, on hardware that may do so."""
+    c, true, smallest = widened(c), widened(true), _smallest_kept(c.dtype)
+    real, imaginary = (
+        (x == y) | (x == 0) & (abs(y) < smallest) for x, y in ((c.real, true.real), (c.imag, true.imag))
+    )
+    return real & imaginary & (c != true)
+
+
 def _assert_accurate(c, truth, limit):
     dtype = truth.dtype
     _assert_form(c, truth.high.shape, dtype)
@@ -76,8 +85,8 @@ def _assert_accurate(c, truth, limit):
     e = scaled_errors(c, truth)
     _assert_none(ordinary & sums_fit & ~overflowed & ~(e <= limit), c, truth.high, f"have e > {limit}", e)
 
-    flushed = (c == 0) & (abs(truth.high) < _smallest_kept(dtype))
-    _assert_none(_known_to_be_exact(truth) & (c != truth.high) & ~flushed, c, truth.high, "should be exact")
+    inexact = (c != truth.high) & ~is_flushed(c.astype(dtype), truth.high)
+    _assert_none(_known_to_be_exact(truth) & inexact, c, truth.high, "should be exact")
 
 
 def _known_to_be_exact(truth):

@@ -6,6 +6,7 @@ table, with the planner left no other choice. The markers `devices`, `dtypes` an
 """
 
 import importlib
+import math
 import os
 import zlib
 
@@ -180,6 +181,41 @@ def alter_device(device, monkeypatch):
 
     yield alter
     placement.plan_call.cache_clear()
+
+
+@pytest.fixture
+def intercept(backend, monkeypatch):
+    """Has a hook see the arguments of each call of one of the back end's methods, before the call."""
+
+    def install(name, hook):
+        method = getattr(type(backend), name)
+
+        def hooked(self, *arguments, **options):
+            hook(*arguments, **options)
+            return method(self, *arguments, **options)
+
+        monkeypatch.setattr(type(backend), name, hooked)
+
+    return install
+
+
+class Allocations(list):
+    """The bytes of each array asked of a back end. Those above `room` are refused."""
+
+    room = math.inf
+
+    def request(self, size):
+        self.append(size)
+        if size > self.room:
+            raise MemoryError
+
+
+@pytest.fixture
+def allocations(intercept):
+    sizes = Allocations()
+    intercept("empty", lambda layout: sizes.request(layout.nbytes))
+    intercept("upload", lambda source, dtype: sizes.request(source.size * dtype.itemsize))
+    return sizes
 
 
 @pytest.fixture

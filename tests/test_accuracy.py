@@ -7,7 +7,7 @@ import pytest
 import gemm_ext
 import peers
 from cases import depth_for
-from checks import assert_equal, assert_product, assert_same_bits, check_matmul, scaled_errors
+from checks import assert_equal, assert_product, assert_same_bits, check_matmul, is_flushed, scaled_errors
 from gemm_ext import dtypes
 from gemm_ext.cli.families import EVERYDAY, HOSTILE, normal
 from oracle import Truth, unit_roundoff, widened
@@ -127,8 +127,8 @@ def test_selecting_returns_the_other_operands_values(algorithm, dtype, rng, reac
     x = (widened(random(rng, (k, 70), dtype)) * 2.0**exponents).astype(dtype)
     for chosen in np.arange(k), rng.permutation(k), rng.integers(k, size=33):
         selector = np.eye(k, dtype=dtype)[chosen]
-        check_matmul(selector, x)
-        check_matmul(x.T, selector.T)
+        for c in gemm_ext.matmul(selector, x), gemm_ext.matmul(x.T, selector.T).T:
+            assert_equal(np.where(is_flushed(c, x[chosen]), x[chosen], c), x[chosen])
 
 
 @pytest.mark.parametrize("share", [0, 0.25, 0.5], ids=["one_side_small", "uneven", "even"])

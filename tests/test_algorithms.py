@@ -9,6 +9,7 @@ import gemm_ext
 from cases import depth_for
 from checks import assert_equal, assert_product, assert_same_bits, check_matmul
 from gemm_ext import dtypes, launch
+from gemm_ext.hardware import UNLIMITED
 from gemm_ext.settings import METHODS
 from gemm_ext.view import layout_of
 from samples import LAYOUTS, laid_out, poison, random, random_pair, resident
@@ -116,6 +117,14 @@ def test_infinities_survive_compensation(device, dtype):
     a = np.ones((3, 100), dtype)
     a[0, 0], a[1, 50] = np.inf, -np.inf
     assert_equal(gemm_ext.matmul(a, np.ones(100, dtype)), np.array([np.inf, -np.inf, 100], dtype))
+
+
+def test_some_algorithm_takes_each_depth(case, device, dtype):
+    reached = 0
+    for row in sorted(device.algorithms_for(dtype, case.method), key=lambda row: row.min_k):
+        assert row.min_k <= reached + 1
+        reached = max(reached, row.max_k)
+    assert reached == UNLIMITED
 
 
 @pytest.mark.methods("auto")
