@@ -3,12 +3,14 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from math import prod
 
 from gemm_ext import blocking, dtypes, launch
 from gemm_ext.blocking import Residence, Schedule, Scheduler
 from gemm_ext.errors import DeviceError
 from gemm_ext.hardware import Device
 from gemm_ext.launch import Launch
+from gemm_ext.layout import Layout
 from gemm_ext.operands import Problem
 from gemm_ext.settings import Settings
 
@@ -62,7 +64,7 @@ class Plan:
             for x in (problem.a, problem.b)
         )
         is_whole = self.algorithm == NUMPY and self.blocks == 1 and not any(self.residence)
-        return is_whole and mirrors and not expands
+        return is_whole and mirrors and not expands and not escapes_blas(problem.a, problem.b)
 
     @cached_property
     def only_launch(self) -> Launch | None:
@@ -91,6 +93,15 @@ class Plan:
                 f"(arithmetic {arithmetic * 1e3:.3g}, copies {schedule.copy_seconds * 1e3:.3g})"
             )
         return "\n".join(lines)
+
+
+def escapes_blas(a: Layout, b: Layout) -> bool:
+    """Whether this is a large matrix-vector product that NumPy, for its strides, would do in a plain loop."""
+    matrix, vectors = (a, b.shape[-1]) if b.shape[-1] == 1 else (b, a.shape[-2])
+    if vectors != 1 or len(matrix.shape) != 2 or matrix.dtype.char not in "fdFD":
+        return False
+    is_large = min(matrix.shape) >= 64 and prod(matrix.shape) >= 1 << 20  # enough to repay gathering it
+    return is_large and min(matrix.strides) != matrix.dtype.itemsize
 
 
 def can_run(device: Device, problem: Problem, method: str) -> bool:

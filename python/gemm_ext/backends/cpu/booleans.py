@@ -49,9 +49,9 @@ def _counts(a: HostArray, b: HostArray) -> Iterator[tuple[slice, HostArray]]:
     if not others:
         yield first, counts
         return
-    counts = counts.astype(np.int32)
+    fields = counts.astype(np.int32)
     for field, rows in enumerate(bands):
-        yield rows, counts[..., : m - rows.start, :] & ((1 << field_bits) - 1 << field * field_bits)
+        yield rows, fields[..., : m - rows.start, :] & ((1 << field_bits) - 1 << field * field_bits)
 
 
 def _settle_false_entries(a: HostArray, b: HostArray, c: HostArray) -> None:

@@ -42,7 +42,7 @@ class LeadingSums:
 
     def settle(self, c: HostArray, is_open: HostArray) -> None:
         """Closes the entries that round the same way whatever the later digits add."""
-        # In units of the last level, a term leaves out less than 2^21 for each of a's digits, and for its rest.
+        # A term leaves out less than 2^21 units of the last level for each of a's digits, and its rest.
         slack = len(self._levels) * self._terms.k << DIGIT_BITS
         row_tops, column_tops = self._terms.tops
         tops = np.broadcast_to(row_tops + column_tops, c.shape)

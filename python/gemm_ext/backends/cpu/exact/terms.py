@@ -11,7 +11,7 @@ from gemm_ext.view import HostArray
 
 
 class Terms:
-    """The sum of sign * a @ b over some triples (a, b, sign): two of them make a part of a complex product."""
+    """The sum of sign * a @ b over triples (a, b, sign). Each part of a complex product has two."""
 
     def __init__(self, *products: tuple[HostArray, HostArray, int]) -> None:
         self._products = products
@@ -38,7 +38,7 @@ class Terms:
 
     def non_finite_sum(self) -> HostArray:
         """NaN or an infinity where the sum is one. A finite factor counts as its sign, so cannot overflow."""
-        return reduce(np.add, (sign * (_signs(x) @ _signs(y)) for x, y, sign in self._views()))
+        return np.asarray(sum(sign * (_signs(x) @ _signs(y)) for x, y, sign in self._views()))
 
     def _views(self, depth: int = PANEL_DEPTH) -> Iterator[tuple[HostArray, HostArray, int]]:
         return ((x, y, sign) for a, b, sign in self._products for x, y in stacks.panels(a, b, depth))
