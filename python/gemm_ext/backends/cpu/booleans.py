@@ -16,20 +16,24 @@ GATHERED_TERMS = 1 << 18
 
 
 def multiply(a: HostArray, b: HostArray, c: HostArray, accumulate: bool) -> None:
-    """Starts with a little of k, since dense operands settle nearly every entry within a few terms."""
-    depth = FIRST_DEPTH
-    while a.shape[-1]:
-        for rows, counts in _counts(a[..., :depth], b[..., :depth, :]):
-            if accumulate:
-                c[..., rows, :] |= counts != 0
-            else:
-                np.not_equal(counts, 0, out=c[..., rows, :])
+    """Takes k in growing panels, since dense operands settle nearly every entry within a few terms."""
+    depth, false_entries = FIRST_DEPTH, c.size
+    while a.shape[-1] and false_entries:
+        x, y = a[..., :depth], b[..., :depth, :]
         a, b = a[..., depth:], b[..., depth:, :]
+        if false_entries * GATHER_COST < c.size:
+            for entries in stacks.entries_of(~c, GATHERED_TERMS // depth):
+                c[entries] = np.logical_and(*stacks.lines_at(x, y, entries)).any(axis=-1)
+        else:
+            for rows, counts in _counts(x, y):
+                if accumulate:
+                    c[..., rows, :] |= counts != 0
+                else:
+                    np.not_equal(counts, 0, out=c[..., rows, :])
         true_entries = int(np.count_nonzero(c))
-        if (c.size - true_entries) * GATHER_COST < c.size:
-            return _settle_false_entries(a, b, c)
-        # At the pace so far, four times the expected wait for a true term would settle the rest.
-        accumulate, depth = True, min(4 * depth * c.size // max(true_entries, 1), LONGEST_DEPTH)
+        accumulate, false_entries = True, c.size - true_entries
+        # At the pace so far, four times the expected wait for a true term would settle most of the rest.
+        depth = min(4 * depth * c.size // max(true_entries, 1), LONGEST_DEPTH)
 
 
 def _counts(a: HostArray, b: HostArray) -> Iterator[tuple[slice, HostArray]]:
@@ -52,11 +56,3 @@ def _counts(a: HostArray, b: HostArray) -> Iterator[tuple[slice, HostArray]]:
     fields = counts.astype(np.int32)
     for field, rows in enumerate(bands):
         yield rows, fields[..., : m - rows.start, :] & ((1 << field_bits) - 1 << field * field_bits)
-
-
-def _settle_false_entries(a: HostArray, b: HostArray, c: HostArray) -> None:
-    for x, y in stacks.panels(a, b, LONGEST_DEPTH):
-        if c.all():
-            return
-        for entries in stacks.entries_of(~c, GATHERED_TERMS // x.shape[-1]):
-            c[entries] = np.logical_and(*stacks.lines_at(x, y, entries)).any(axis=-1)

@@ -1,13 +1,9 @@
-"""This machine's processor as the planner sees it: what it is, and what each algorithm costs on it."""
+"""The CPU as the planner sees it: its algorithms, and what each costs in time and memory."""
 
-import os
-import platform
-import re
-from pathlib import Path
 from typing import NamedTuple
 
 from gemm_ext import dtypes
-from gemm_ext.backends.cpu import booleans, floats, integers
+from gemm_ext.backends.cpu import booleans, floats, integers, processor
 from gemm_ext.backends.cpu.exact import fixed_point, slices
 from gemm_ext.dtypes import DType
 from gemm_ext.hardware import Algorithm, Device
@@ -68,20 +64,15 @@ _EXACT_SLICING = {
 }
 
 
+def usable_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
 def describe() -> Device:
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    description = f"{_processor_name()}, {cores} {'core' if cores == 1 else 'cores'}"
-    memory = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
+    cores = usable_cores()
+    description = f"{processor.name()}, {cores} {'core' if cores == 1 else 'cores'}"
     algorithms = _algorithms(cores * DOUBLE_RATE_PER_CORE)
     return Device("cpu", description, memory, min(WORKING_MEMORY, memory // 4), BANDWIDTH, algorithms)
-
-
-def _processor_name() -> str:
-    try:
-        model = re.search(r"^model name\s*: (.+)", Path("/proc/cpuinfo").read_text(), re.MULTILINE)
-    except OSError:
-        model = None
-    return model[1].strip() if model else platform.machine()
 
 
 def _algorithms(double_rate: float) -> tuple[Algorithm, ...]:
