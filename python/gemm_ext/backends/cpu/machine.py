@@ -64,12 +64,8 @@ _EXACT_SLICING = {
 }
 
 
-def usable_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-
-
 def describe() -> Device:
-    cores = usable_cores()
+    cores, memory = processor.usable_cores(), processor.physical_memory()
     description = f"{processor.name()}, {cores} {'core' if cores == 1 else 'cores'}"
     algorithms = _algorithms(cores * DOUBLE_RATE_PER_CORE)
     return Device("cpu", description, memory, min(WORKING_MEMORY, memory // 4), BANDWIDTH, algorithms)
