@@ -18,6 +18,7 @@ LONGEST_STEP = 0.25  # seconds between chances to notice Ctrl-C
 STEP_OVERHEAD = 50e-6  # seconds of Python for each block
 ADDEND_PASSES = 16  # what one core's pass over fresh pages costs, in passes at the CPU's full bandwidth
 SEARCH_SECONDS = 5e-3  # a product shorter than this cannot repay a second search
+WORTHWHILE_RELIEF = 0.8  # cuts that save less than this would end in slivers
 ALIGNMENT = 128  # long blocks end on whole tiles
 M, K, N = -3, -2, -1  # positions in Problem.extents
 
@@ -99,12 +100,15 @@ class Scheduler:
             block[axis] = 1
         schedule = self._cost(tuple(block))
         while schedule.excess > 1:
-            relieving = [x for x in self._cuts(schedule) if x.excess < schedule.excess] or self._cuts(
-                schedule
-            )
-            if not relieving:
+            cuts = self._cuts(schedule)
+            if not cuts:
                 break
-            schedule = min(relieving, key=lambda x: x.seconds * x.excess)
+            relieving = [x for x in cuts if x.excess <= max(1, WORTHWHILE_RELIEF * schedule.excess)]
+            if relieving:
+                schedule = min(relieving, key=lambda x: x.seconds * x.excess)
+            else:
+                # An array's first cut saves nothing, since two blocks are then held: halve the longest axis.
+                schedule = min(cuts, key=lambda x: sum(x.block))
         if schedule.memory > self.budget:
             raise MemoryError(
                 f"{self.problem} needs at least {schedule.memory} bytes on {self.device.name}, "

@@ -27,7 +27,7 @@ class Operand:
         self.kind = kind
         self.original = original
         self.on_gpu = on_gpu = type(data) is View
-        self.signature = data.shape, data.strides, data.dtype, on_gpu
+        self.signature = data.shape, data.strides, data.dtype, on_gpu, data.dtype.num
         self.rank = kind.rank + 10 * on_gpu
 
 
@@ -131,6 +131,8 @@ class _CuPy(Kind):
     rank = 2
 
     def adopt(self, x: Any) -> Operand:
+        if any(offset % x.itemsize for offset in (x.data.ptr, *x.strides)):
+            raise ValueError("this CuPy array's entries are not aligned to their size; pass a copy of it")
         stream = sys.modules["cupy"].cuda.get_current_stream(x.device.id)
         home = backends.cuda_stream(x.device.id, stream.ptr)
         return Operand(View(x, x.data.ptr, x.shape, x.strides, x.dtype), home, self, x)

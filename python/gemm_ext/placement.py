@@ -13,8 +13,11 @@ from gemm_ext.operands import Form, Problem
 from gemm_ext.plan import Plan
 from gemm_ext.settings import Settings
 
-Signature = tuple[Shape, Shape, DType, bool]
-"""An array's layout and whether it is on a GPU: a plain tuple, since one is built on every call."""
+Signature = tuple[Shape, Shape, DType, bool, int]
+"""An array's layout, whether it is on a GPU, and its type's number, since `long` equals `long long`.
+
+It is a plain tuple because one is built on every call.
+"""
 
 ON_HOST = Residence()
 
