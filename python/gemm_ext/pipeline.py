@@ -16,6 +16,8 @@ QUIET_SECONDS = 0.5  # shorter products show no progress bar
 def run(plan: Plan, backend: Backend, a: Data, b: Data, c: Data, progress: bool | None) -> None:
     """c = a @ b, for arrays with the problem's shapes, on the host or the back end; `c` overlaps neither."""
     problem = plan.problem
+    if not transfers.holds(backend, c):  # only then is the product waited for
+        a, b = transfers.borrow(backend, a), transfers.borrow(backend, b)
     left = _Stage(backend, a, problem.dtype, problem.conjugate_a)
     right = _Stage(backend, b, problem.dtype)
     sum_dtype = dtypes.accumulator(problem.dtype) if plan.schedule.counts[K] > 1 else problem.dtype

@@ -5,7 +5,7 @@ from math import prod
 import numpy as np
 
 from gemm_ext import blocking, dtypes, settings
-from gemm_ext.backends.protocol import Backend, Pending
+from gemm_ext.backends.protocol import Backend, Pending, SharesHostMemory
 from gemm_ext.dtypes import DType
 from gemm_ext.layout import Layout
 from gemm_ext.view import Data, HostArray, View, layout_of, restride
@@ -14,6 +14,13 @@ from gemm_ext.view import Data, HostArray, View, layout_of, restride
 def holds(backend: Backend, data: Data) -> bool:
     """Whether the back end can use the array where it lies."""
     return isinstance(data, View) or backend.device.link is None
+
+
+def borrow(backend: Backend, data: Data) -> Data:
+    """The array as the back end can read it without a copy, if it can; otherwise unchanged."""
+    if holds(backend, data) or not isinstance(backend, SharesHostMemory):
+        return data
+    return backend.borrow(data) or data
 
 
 def bring(backend: Backend, data: Data, dtype: DType, conjugate: bool = False) -> Data:

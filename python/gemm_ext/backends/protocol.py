@@ -1,7 +1,7 @@
 """What a back end offers. Shapes, promotion, planning and blocking all sit above it."""
 
 from collections.abc import Callable
-from typing import Any, Protocol, TypeAlias
+from typing import Any, Protocol, TypeAlias, runtime_checkable
 
 from gemm_ext.dtypes import DType
 from gemm_ext.hardware import Device
@@ -48,3 +48,11 @@ class Backend(Protocol):
 
     def release_memory(self) -> None:
         """Gives back what is pooled."""
+
+
+@runtime_checkable
+class SharesHostMemory(Protocol):
+    """A back end whose GPU can read the host's memory."""
+
+    def borrow(self, source: Any) -> Any | None:
+        """A view of a NumPy array's own memory, if that suits. It must not change while it is read."""
