@@ -1,6 +1,6 @@
 """NumPy's rules for shapes: any two operands become a stack of matrix products."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import prod
 from typing import NamedTuple
 
@@ -103,6 +103,22 @@ def describe(form: Form, a: Layout, b: Layout, out: Layout | None, dtype: DType 
         dtype,
         conjugate_a=form.a_is_vectors and dtype.kind == "c",
     )
+
+
+def gather_rows(problem: Problem) -> Problem:
+    """Makes one matrix of single rows that meet the same `b`, where they are not neighbours in the stack."""
+    b = problem.b
+    stack = [axis for axis, size in enumerate(b.shape[:-2]) if size > 1]
+    shared = [axis for axis in stack if not b.strides[axis]]
+    if problem.a.shape[-2] != 1 or not shared or shared[-1] == stack[-1]:
+        return problem
+    longest, order = max(shared, key=lambda axis: b.shape[axis]), list(range(len(b.shape)))
+    order[longest], order[-2] = order[-2], longest
+    a, c = (
+        Layout(tuple(x.shape[i] for i in order), tuple(x.strides[i] for i in order), x.dtype)
+        for x in (problem.a, problem.c)
+    )
+    return replace(problem, a=a, b=b._replace(shape=a.shape[:-2] + b.shape[-2:]), c=c)
 
 
 def _as_matrices(x: Layout, lacks_rows: bool, lacks_columns: bool) -> Layout:

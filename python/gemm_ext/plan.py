@@ -11,7 +11,7 @@ from gemm_ext.errors import DeviceError
 from gemm_ext.hardware import Device
 from gemm_ext.launch import Launch
 from gemm_ext.layout import Layout
-from gemm_ext.operands import Problem
+from gemm_ext.operands import Problem, gather_rows
 from gemm_ext.settings import Settings
 
 GPU_WORTHY_SECONDS = 200e-6
@@ -116,6 +116,8 @@ def on_device(
     """The fastest plan on one device."""
     if not can_run(device, problem, settings.method):
         raise DeviceError(_refusal(device, problem, settings.method))
+    if device.link:  # on the CPU, NumPy may get the arrays as the caller shaped them
+        problem = gather_rows(problem)
     budget = device.budget(settings.memory_limit)
     costed = problem if problem.dtype in dtypes.NUMERIC else _as_float64(problem)
     algorithms = device.algorithms_for(costed.dtype, settings.method)
