@@ -1,5 +1,7 @@
 """Assertions on products. A failure names the worst entry, counts the wrong ones and shows the plan."""
 
+import tracemalloc
+
 import ml_dtypes
 import numpy as np
 import pytest
@@ -47,6 +49,17 @@ def assert_same_bits(actual, expected):
     actual, expected = _alike(actual, expected)
     x, y = (np.array(z, order="C")[..., None].view(np.uint8) for z in (actual, expected))
     _assert_none((x != y).any(-1), actual, expected)
+
+
+def peak_host_bytes(call):
+    """The most memory that Python and NumPy hold at once for a call that has been made before."""
+    call()  # so that compiling and caching do not count
+    tracemalloc.start()
+    try:
+        call()
+        return tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
 
 
 def scaled_errors(c, truth):

@@ -21,6 +21,7 @@ SHAPES = [
     ((7, 1), (1, 9)),
     ((2, 1, 4, 5), (3, 5, 6)),
     ((2, 1, 2, 1, 2, 1, 3, 4), (2, 1, 2, 1, 2, 4, 3)),
+    ((4, 2, 3, 1, 5), (3, 5, 6)),
     ((0,), (0,)),
     ((0, 5), (5, 3)),
     ((4, 5), (5, 0)),
@@ -261,9 +262,9 @@ def test_arrays_with_a_product_of_their_own_keep_it():
             return ufunc.__name__
 
     x = np.arange(4.0).reshape(2, 2)
-    assert_equal(gemm_ext.matmul(x.view(Tropical), x), np.matmul(x.view(Tropical), x))
     assert gemm_ext.matmul(x, Symbolic()) == "matmul"
     masked = np.ma.masked_equal(x, 1)
     assert_equal(gemm_ext.matmul(masked, x).mask, np.matmul(masked, x).mask)
-    with pytest.raises(gemm_ext.DeviceError, match="left to NumPy"):
-        gemm_ext.matmul(masked, x, method="exact")
+    for special in masked, x.view(Tropical):
+        with pytest.raises(gemm_ext.DeviceError, match="left to NumPy"):
+            gemm_ext.matmul(special, x, method="exact")

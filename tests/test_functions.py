@@ -116,7 +116,7 @@ def test_profile_waits_for_the_device(device, intercept):
     events = []
     intercept("wait", lambda: events.append("wait"))
     gemm_ext.profile(lambda: events.append("call"), warmup=0, repeats=2)
-    assert events[-4:] == ["call", "wait"] * 2
+    assert [event for event, _ in itertools.groupby(events)] == ["wait", *["call", "wait"] * 2]
 
 
 def test_arrays_outlive_release_memory(device, rng):

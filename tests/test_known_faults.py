@@ -1,12 +1,11 @@
 """Kinds of fault that other matrix libraries have shipped, each as the input that showed it."""
 
-import tracemalloc
-
 import numpy as np
 import pytest
 
 import gemm_ext
-from checks import assert_equal, assert_product, assert_same_bits
+from cases import depth_for
+from checks import assert_equal, assert_product, assert_same_bits, peak_host_bytes
 from gemm_ext import dtypes, matmul, to_device
 from samples import poison, random, random_pair, resident, sized, whole
 
@@ -21,13 +20,15 @@ def test_precision_does_not_drop_above_some_size(device, rng):
 
 @pytest.mark.dtypes(*dtypes.HALVES)
 def test_partial_sums_of_halves_do_not_overflow(algorithm, dtype):
-    b = np.resize([2250, 2250, -2250, -2250], (8, 4096)).T.astype(dtype)
-    assert_equal(matmul(np.full((256, 4096), 16, dtype), b), np.zeros((256, 8), dtype))
+    k = depth_for(algorithm, 4096)
+    b = np.resize([2250, 2250, -2250, -2250], (8, k)).T.astype(dtype)
+    assert_equal(matmul(np.full((256, k), 16, dtype), b), np.zeros((256, 8), dtype))
 
 
 @pytest.mark.dtypes("int64", "uint64")
-@pytest.mark.parametrize("n", [1, 200])
-def test_integers_do_not_pass_through_floats(algorithm, dtype, n):
+@pytest.mark.parametrize("size", [1, 200])
+def test_integers_do_not_pass_through_floats(algorithm, dtype, size):
+    n = depth_for(algorithm, size)
     for x, y, product in (2**53 + 1, 1, 2**53 + 1), (2**62 + 1, 4, 4):
         a, b, expected = (np.eye(n, dtype=dtype) for _ in range(3))
         a[-1, -1], b[-1, -1], expected[-1, -1] = x, y, product
@@ -44,6 +45,7 @@ def test_long_sums_of_extreme_integers_wrap(device, dtype):
 @pytest.mark.dtypes("bool")
 @pytest.mark.parametrize("k", [256, 65536])
 def test_bool_is_not_a_wrapping_count(algorithm, k):
+    k = depth_for(algorithm, k)
     assert_same_bits(matmul(np.ones((1, k), bool), np.ones((k, 1), bool)), np.array([[True]]))
 
 
@@ -122,13 +124,9 @@ def test_squaring_in_place(device, place):
 @pytest.mark.parametrize("given", ["float32", "int16"])
 def test_a_broadcast_operand_is_not_expanded(device, allocations, rng, given):
     a, b = whole(rng, (sized(device, 256, 32), 16, 1, 100)), whole(rng, (16, 100, 100), given)
-    tracemalloc.start()
-    try:
-        c = matmul(a, np.broadcast_to(b, (len(a), *b.shape)))
-        peak = tracemalloc.get_traced_memory()[1]
-    finally:
-        tracemalloc.stop()
-    assert max([peak, *allocations]) < len(a) * b.nbytes / 4
+    c, expanded = poison(a.shape, a.dtype), np.broadcast_to(b, (len(a), *b.shape))
+    peak = peak_host_bytes(lambda: matmul(a, expanded, c))
+    assert max([peak, *allocations]) < expanded.nbytes / 4
     assert_equal(c, a @ b.astype(a.dtype))
 
 

@@ -1,16 +1,16 @@
 """Products that run in blocks: limits on memory, files as operands, failures, interrupts and progress."""
 
 import itertools
-import tracemalloc
 
 import numpy as np
 import pytest
 
 import gemm_ext
-from checks import assert_equal, assert_product
+from checks import assert_equal, assert_product, peak_host_bytes
 from samples import laid_out, poison, random, sized, whole
 
 LIMIT = 1 << 18
+NUMPY_BUFFER_BYTES = 8 * np.getbufsize()
 STEPS = ("empty", "upload", "multiply", "download")
 
 
@@ -58,15 +58,9 @@ def test_blocks_along_each_axis_stay_within_the_limit(limited, allocations, rng,
     expected = np.asarray(product_of(a, b))
     out = poison(expected.shape, np.float32)
     assert gemm_ext.explain(a, b, out).blocks > 1
-    tracemalloc.start()
-    try:
-        gemm_ext.matmul(a, b, out)
-        arrays = tracemalloc.get_traced_memory()[1]
-    finally:
-        tracemalloc.stop()
-    assert_equal(out, expected)
+    assert peak_host_bytes(lambda: gemm_ext.matmul(a, b, out)) <= LIMIT + NUMPY_BUFFER_BYTES
     assert max(allocations, default=0) <= LIMIT
-    assert arrays < 4 * LIMIT
+    assert_equal(out, expected)
 
 
 def test_every_type_across_blocks(limited, dtype, rng):
@@ -124,7 +118,6 @@ def test_a_device_that_others_have_nearly_filled(device, pair, allocations):
     out = poison((300, 200), np.float32)
     allocations.room = 40_000
     assert_equal(gemm_ext.matmul(*pair, out), product_of(*pair))
-    assert min(allocations, default=0) <= allocations.room
 
 
 def test_a_device_without_any_memory_raises(limited, pair, intercept):

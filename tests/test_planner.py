@@ -126,9 +126,21 @@ def test_a_long_product_has_short_steps(device):
     assert plan_for(200_000, 200_000, 200_000, device=device).schedule.step.seconds <= blocking.LONGEST_STEP
 
 
+def test_single_rows_that_meet_the_same_matrix_are_multiplied_together():
+    plan = gemm_ext.explain(operand((4096, 256, 1, 100), on="cuda"), operand((256, 100, 100), on="cuda"))
+    assert (plan.only_launch.count, plan.only_launch.m) == (256, 4096)
+
+
 def test_a_stack_times_one_matrix_is_one_tall_product():
     single = gemm_ext.explain(operand((7, 5, 3, 4), on="cuda"), operand((4, 6), on="cuda")).only_launch
     assert (single.batch, single.m, single.k, single.n) == ((), 7 * 5 * 3, 4, 6)
+
+
+@pytest.mark.parametrize("size", [(300, 260, 200), (9000, 8000, 1000), (1000, 8000, 9000), (16384,) * 3])
+def test_a_limit_of_a_quarter_of_the_data_does_not_cut_slivers(size):
+    m, k, n = size
+    with gemm_ext.config(memory_limit=m * k + k * n + m * n):
+        assert plan_for(*size, device="cuda").blocks < 200
 
 
 def test_the_last_block_of_k_is_not_too_short_for_the_algorithm(install):

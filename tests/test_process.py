@@ -80,7 +80,7 @@ def test_memory_stays_flat_over_many_calls_of_changing_shape(case, device, rng):
     calls, sizes = sized(device, (10_000, range(1, 240, 10)), (1000, range(1, 40, 10)))
     depths = 3, 40, 64, 130
     arrays = {(m, k): gemm_ext.to_device(np.ones((m, k), np.float32)) for m in sizes for k in depths}
-    mebibytes_used = set()
+    on_host, mebibytes_used = np.ones((70, 70), np.float32), set()
 
     def usage_after(count):
         for i, (m, k, n) in enumerate(
@@ -90,7 +90,8 @@ def test_memory_stays_flat_over_many_calls_of_changing_shape(case, device, rng):
             # Free memory is a figure for the whole card; but results drift to new addresses if any leaks.
             mebibytes_used.add(address_of(c._data) >> 20 if case.family == "cuda" else 0)
             if i % 50 == 0:
-                assert (gemm_ext.matmul(np.ones(m, np.float32), np.asarray(c)) == m * k).all()
+                assert (np.asarray(gemm_ext.to_device(np.asarray(c))) == k).all()
+                assert (gemm_ext.matmul(on_host, on_host) == len(on_host)).all()
         gc.collect()
         return np.array([sys.getallocatedblocks(), resident_set_bytes() >> 20, len(mebibytes_used)])
 
