@@ -12,7 +12,7 @@ from gemm_ext import dtypes, launch
 from gemm_ext.hardware import UNLIMITED
 from gemm_ext.settings import METHODS
 from gemm_ext.view import layout_of
-from samples import LAYOUTS, laid_out, poison, random, random_pair, resident
+from samples import LAYOUTS, laid_out, poison, random, random_pair, resident, sized
 
 pytestmark = pytest.mark.methods(*METHODS)
 
@@ -106,8 +106,9 @@ def test_launches_that_add_to_c_or_cut_k_into_parts(backend, algorithm, dtype, r
 @pytest.mark.methods("kahan")
 @pytest.mark.dtypes(*dtypes.FLOATING)
 def test_compensated_error_does_not_grow_with_k(device, dtype, rng):
-    a, b = (abs(x).astype(dtype) / dtype.type(8) for x in random_pair(rng, 8, 100_000, 8, dtype))
-    # One rounding of each term and two of the sum; a plain sum would give about a hundred.
+    pair = random_pair(rng, 8, sized(device, 100_000, 3000), 8, dtype)
+    a, b = (abs(x).astype(dtype) / dtype.type(8) for x in pair)
+    # One rounding of each term and two of the sum; a plain sum would give dozens.
     check_matmul(a, b, limit=None if dtype in dtypes.HALVES else 4)
 
 

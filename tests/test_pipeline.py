@@ -1,6 +1,7 @@
 """Products that run in blocks: limits on memory, files as operands, failures, interrupts and progress."""
 
 import itertools
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -11,7 +12,6 @@ from samples import laid_out, poison, random, sized, whole
 
 LIMIT = 1 << 18
 NUMPY_BUFFER_BYTES = 8 * np.getbufsize()
-STEPS = ("empty", "upload", "multiply", "download")
 
 
 @pytest.fixture
@@ -31,13 +31,8 @@ def product_of(a, b):
 
 
 def raising_at(count, error):
-    calls = itertools.count()
-
-    def hook(*_):
-        if next(calls) == count:
-            raise error
-
-    return hook
+    """A hook that raises on its call of that number."""
+    return Mock(side_effect=itertools.chain([None] * count, [error], itertools.repeat(None)))
 
 
 @pytest.mark.parametrize(
@@ -98,12 +93,13 @@ def test_a_limit_too_low_for_any_block_says_so(device, pair):
     assert not out.any()
 
 
-@pytest.mark.parametrize("step", STEPS)
 @pytest.mark.parametrize("count", [0, 1, 3])
-def test_a_failed_allocation_is_survived(limited, pair, intercept, step, count):
-    out = poison((300, 200), np.float32)
-    intercept(step, raising_at(count, MemoryError))
-    assert_equal(gemm_ext.matmul(*pair, out), product_of(*pair))
+def test_a_failed_allocation_is_survived(device, limited, pair, intercept, count):
+    for step in "empty", "multiply", *(("upload", "download") if device.link else ()):
+        out, failure = poison((300, 200), np.float32), raising_at(count, MemoryError)
+        intercept(step, failure)
+        assert_equal(gemm_ext.matmul(*pair, out), product_of(*pair))
+        assert failure.call_count > count, step
 
 
 @pytest.mark.devices("cuda", "metal", "wgpu")

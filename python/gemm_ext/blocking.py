@@ -125,7 +125,8 @@ class Scheduler:
 
     def _cuts(self, schedule: Schedule) -> list[Schedule]:
         block = schedule.block
-        axes: list[Shape] = [(axis,) for axis, size in enumerate(block[:M]) if size > 1][:1]
+        axes: list[Shape] = [(axis,) for axis, size in enumerate(block[:M]) if size > 1]
+        del axes[1:]  # of the batch, only the slowest axis that is left
         axes += [(M, N)] if self.problem.symmetric else [(M,), (N,)]
         # Adding up blocks of k rounds once more: never for "exact", and as a last resort for "kahan".
         if self.method != "exact" and (self.method != "kahan" or prod(block) == block[K]):
