@@ -43,11 +43,12 @@ class Tiles(NamedTuple):
 
 
 class Dots(NamedTuple):
-    """Reads the operands where they lie, `lanes` threads to each entry of the result. Bound by memory."""
+    """Reads the operands where they lie, a team of `lanes` threads to each small block of the result."""
 
-    lanes: int
-    tile: tuple[int, int] = (1, 1)
-    splits_k: bool = True
+    rows: int
+    columns: int
+    efficiency: float
+    lanes: int = 32
     max_k: int = UNLIMITED
 
 
@@ -62,18 +63,17 @@ class Textbook(NamedTuple):
 Recipe = Tiles | Dots | Textbook
 
 TEXTBOOK_EDGE = 16
-DOT_UNROLL = 4  # terms that a thread of `dots` loads at once
-DOT_EFFICIENCY = 0.08
+DOT_UNROLL = 4  # values of k that a thread of `dots` loads at once
 
-# Of equal estimates the planner takes the first.
+# Efficiencies are from an H200 for the two largest square tiles and "tiled", and estimates otherwise.
 RECIPES: dict[str, Recipe] = {
-    "small_batch": Dots(lanes=1, splits_k=False, max_k=32),
-    "matrix_vector": Dots(lanes=16, tile=(16, 1)),
-    "vector_matrix": Dots(lanes=16, tile=(1, 16)),
-    "dot_products": Dots(lanes=16, splits_k=False),
-    "long_k": Dots(lanes=THREADS),
+    "small_batch": Dots(1, 1, efficiency=0.05, lanes=1, max_k=32),
+    "long_k": Dots(1, 1, efficiency=0.07),
+    "matrix_vector": Dots(4, 1, efficiency=0.12),
+    "vector_matrix": Dots(1, 4, efficiency=0.12),
+    "thin": Dots(4, 4, efficiency=0.25),
     "tiles_128x128": Tiles(128, 128, 8, 16, 16, efficiency=1.0),
-    "tiles_64x64": Tiles(64, 64, 8, 16, 16, efficiency=0.6),
+    "tiles_64x64": Tiles(64, 64, 8, 16, 16, efficiency=0.7),
     "tiles_32x32": Tiles(32, 32, 8, 8, 8, efficiency=0.45),
     "tiles_128x16": Tiles(128, 16, 8, 32, 4, efficiency=0.45),
     "tiles_16x128": Tiles(16, 128, 8, 4, 32, efficiency=0.45),
@@ -112,6 +112,12 @@ def table(
     )
 
 
+def slowness(dtype: DType) -> int:
+    """The cost of a term beside float32's. Most GPUs have few units for integers, and fewer for 64 bits."""
+    sums, components = formats.sum_dtype(dtype), formats.components(dtype)
+    return components**2 * (16 if sums.itemsize == 8 * components else 1) * (2 if sums.kind in "iu" else 1)
+
+
 def _fits(tiles: Tiles, sums: DType, shared_bytes: int, simdgroups: bool) -> bool:
     word = sums.itemsize // formats.components(sums)
     if tiles.kernel == "simdgroup_tiles":
@@ -124,10 +130,7 @@ def _row(name: str, recipe: Recipe, dtype: DType, capacity: Capacity) -> Algorit
     sums, components = formats.sum_dtype(dtype), formats.components(dtype)
     widening = sums.itemsize / dtype.itemsize
     wide_result = widening if sums != dtype else 0
-    # A complex product is a real one of twice the k and n. Most GPUs have few units for 64 bits.
-    rate = capacity.flops / components**2 / (16 if sums.itemsize == 8 * components else 1)
-    if sums.kind in "iu":
-        rate /= 2
+    rate = capacity.flops / slowness(dtype)
 
     match recipe:
         case Tiles():
@@ -147,17 +150,17 @@ def _row(name: str, recipe: Recipe, dtype: DType, capacity: Capacity) -> Algorit
                 result_scratch=wide_result,
                 splits_k=True,
             )
-        case Dots(tile=(rows, columns)):
+        case Dots():
             return Algorithm(
                 name,
-                {dtype: rate * DOT_EFFICIENCY},
-                tile=(rows, DOT_UNROLL * recipe.lanes, columns),
-                slots=capacity.units * RESIDENT_THREADS // (recipe.lanes * rows * columns),
+                {dtype: rate * recipe.efficiency},
+                tile=(recipe.rows, DOT_UNROLL * recipe.lanes, ceil_div(recipe.columns, components)),
+                slots=capacity.units * RESIDENT_THREADS // 2 // recipe.lanes,
                 tile_overhead=DOT_UNROLL * recipe.lanes,
                 latency=capacity.latency,
                 result_scratch=wide_result,
                 max_k=recipe.max_k,
-                splits_k=recipe.splits_k,
+                splits_k=recipe.lanes > 1,
             )
         case Textbook():
             return Algorithm(

@@ -37,6 +37,8 @@ class Dispatch(NamedTuple):
     parameters: bytes
     buffers: tuple[int, ...]
     """Positions in the program's list of buffers: first the one that is written, then those only read."""
+    work: float = 0.0
+    """How many operations of the device's best kernel would take as long; zero if memory bounds it."""
 
 
 class Program(NamedTuple):

@@ -8,11 +8,11 @@ from functools import lru_cache
 from math import prod
 from typing import NamedTuple
 
-from gemm_ext.backends.portable import copies, formats
+from gemm_ext.backends.portable import algorithms, copies, formats
 from gemm_ext.backends.portable.algorithms import DOT_UNROLL, RECIPES, TEXTBOOK_EDGE, Dots, Textbook, Tiles
 from gemm_ext.backends.portable.driver import THREADS, Dispatch, Kernel, Program, ceil_div, round_up
 from gemm_ext.dtypes import DType
-from gemm_ext.launch import MAX_BATCH_AXES, Launch
+from gemm_ext.launch import MAX_BATCH_AXES, BatchAxis, Launch
 from gemm_ext.layout import Layout, Shape
 
 LONGEST_RUN = 4096
@@ -21,6 +21,8 @@ LONGEST_RUN = 4096
 Mesa 22 silently ends a thread's loops after 65,535 rounds in all, and watchdogs end long dispatches. It also
 bounds the error of a float32 sum by half of float16's roundoff.
 """
+TEAMS_ABREAST = 16  # so that together they read 64 bytes of an operand that does not run along k
+PLANE_LANES = 32  # threads that share the sum of many parts
 PACKED_DEPTH = 32  # how much of k one workgroup packs, and leaves one mark for
 
 
@@ -76,7 +78,7 @@ class _Builder:
         self._dispatches: list[Dispatch] = []
         self._scratch: list[int] = []
 
-        unused = [(1, 0, 0, 0)] * (MAX_BATCH_AXES - len(launch.batch))
+        unused = [BatchAxis(1, 0, 0, 0)] * (MAX_BATCH_AXES - len(launch.batch))
         batch, *steps = zip(*reversed(launch.batch), *unused, strict=True)
         strides = launch.a_strides, launch.b_strides, launch.c_strides
         a, b, c = (Stack(i, steps[i], offsets[i], *strides[i]) for i in range(3))
@@ -102,7 +104,8 @@ class _Builder:
                 self._textbook(recipe, product)
 
         if launch.symmetric:
-            self._for_each_entry("mirror", product, product.c)
+            groups = ceil_div(launch.count * product.m * product.n, THREADS)
+            self._add(Kernel.of("mirror", **self._sum_format), groups, product, product.c)
         if narrow:
             self._convert(product.c, self._sums, result, launch.result_dtype)
         return Program(tuple(self._dispatches), tuple(self._scratch))
@@ -117,17 +120,21 @@ class _Builder:
             a=self._pack(False, recipe.rows, recipe.step), b=self._pack(True, recipe.columns, recipe.step)
         )
         tiles = ceil_div(product.m, recipe.rows) * ceil_div(product.n, recipe.columns)
-        self._sum_over_k(kernels, self._launch.count * tiles, packed, recipe.step, LONGEST_RUN)
+        self._sum_over_k(
+            kernels, self._launch.count * tiles * recipe.threads, packed, recipe.step, LONGEST_RUN
+        )
 
     def _dots(self, recipe: Dots, product: Parameters) -> None:
+        down, across = ceil_div(product.m, recipe.rows), ceil_div(product.n, recipe.columns)
+        # The larger operand says which way neighbouring threads should lie.
+        along_k = self._runs_along_k(self._launch.n > self._launch.m) or max(down, across) < TEAMS_ABREAST
+        lanes = recipe.lanes if along_k else min(recipe.lanes, THREADS // TEAMS_ABREAST)
+        shape = {"ROWS": recipe.rows, "COLUMNS": recipe.columns, "UNROLL": DOT_UNROLL}
         kernel = Kernel.of(
-            "dots",
-            LANES=recipe.lanes,
-            ALONG_K=self._runs_along_k(product.n > product.m),
-            **self._operand_format,
+            "dots", LANES=lanes, ALONG_K=along_k or lanes == 1, **shape, **self._operand_format
         )
-        groups = ceil_div(self._launch.count * product.m * product.n * recipe.lanes, THREADS)
-        self._sum_over_k([kernel], groups, product, DOT_UNROLL * recipe.lanes, LONGEST_RUN * recipe.lanes)
+        threads = self._launch.count * down * across * lanes
+        self._sum_over_k([kernel], threads, product, DOT_UNROLL * lanes, LONGEST_RUN * lanes)
 
     def _textbook(self, recipe: Textbook, product: Parameters) -> None:
         kernel = Kernel.of(
@@ -136,34 +143,43 @@ class _Builder:
         tiles = ceil_div(product.m, TEXTBOOK_EDGE) * ceil_div(product.n, TEXTBOOK_EDGE)
         # A compensated sum keeps its correction in a second plane, from one run to the next.
         planes = 2 if recipe.compensated else 1
-        self._sum_over_k([kernel], self._launch.count * tiles, product, TEXTBOOK_EDGE, LONGEST_RUN, planes)
+        self._sum_over_k(
+            [kernel], self._launch.count * tiles * THREADS, product, TEXTBOOK_EDGE, LONGEST_RUN, planes
+        )
 
     def _sum_over_k(
         self,
         kernels: list[Kernel],
-        groups: int,
+        threads: int,
         product: Parameters,
         step: int,
         run_depth: int,
         planes: int = 1,
     ) -> None:
-        """Parts of k run side by side, each into its own plane; the runs within a part follow each other."""
+        """Parts of k run side by side, each on `threads` and into its own plane. A part's runs take turns."""
         part_depth = round_up(ceil_div(product.k, self._launch.k_parts), step)
         parts = ceil_div(product.k, part_depth)
         planes *= parts
         partial = product._replace(c=self._new_sums(planes), accumulate=False) if planes > 1 else product
         partial = partial._replace(parts=parts, part_depth=part_depth, run_depth=run_depth)
+        launch = self._launch
+        terms = launch.count * launch.m * launch.n * launch.k / ceil_div(part_depth, run_depth)
+        work = 2 * terms * algorithms.slowness(launch.dtype) / RECIPES[launch.algorithm].efficiency
         for start in range(0, part_depth, run_depth):
             run = partial._replace(run_start=start, accumulate=partial.accumulate or start > 0)
             for kernel in kernels:
-                self._add(kernel, groups * parts, run, run.c, run.a, run.b)
+                self._add(
+                    kernel, ceil_div(threads * parts, kernel.threads), run, run.c, run.a, run.b, work=work
+                )
         if planes > 1:
-            self._for_each_entry(
-                "add_planes", product._replace(a=partial.c, parts=planes), product.c, partial.c
-            )
+            # Lanes are added without compensation, which Kahan's method cannot afford.
+            lanes = PLANE_LANES if planes == parts > PLANE_LANES else 1
+            kernel = Kernel.of("add_planes", LANES=lanes, ALONG_K=0, **self._sum_format)
+            groups = ceil_div(launch.count * product.m * product.n * lanes, THREADS)
+            self._add(kernel, groups, product._replace(parts=planes), product.c, partial.c)
 
     def _pack(self, is_b: bool, width: int, step: int) -> Stack:
-        """Panels of `width` rows of `a` or columns of `b`, padded with zeros. Distances count fours of words."""
+        """Panels of `width` rows of `a` or columns of `b`, padded with zeros. Distances are in quads."""
         whole = self._whole
         source, lines = (whole.b, whole.n) if is_b else (whole.a, whole.m)
         stored = tuple(size if stride else 1 for size, stride in zip(whole.batch, source.batch, strict=True))
@@ -203,14 +219,11 @@ class _Builder:
         offsets, buffers = (target.offset, source.offset), (target.buffer, source.buffer)
         self._dispatches.append(copies.dispatch(x, y, offsets, buffers=buffers))
 
-    def _for_each_entry(self, name: str, parameters: Parameters, *stacks: Stack) -> None:
-        groups = ceil_div(self._launch.count * parameters.m * parameters.n, THREADS)
-        self._add(Kernel.of(name, **self._sum_format), groups, parameters, *stacks)
-
-    def _add(self, kernel: Kernel, groups: int, parameters: Parameters, *stacks: Stack) -> None:
-        self._dispatches.append(
-            Dispatch(kernel, groups, parameters.encode(groups), tuple(x.buffer for x in stacks))
-        )
+    def _add(
+        self, kernel: Kernel, groups: int, parameters: Parameters, *stacks: Stack, work: float = 0
+    ) -> None:
+        buffers = tuple(x.buffer for x in stacks)
+        self._dispatches.append(Dispatch(kernel, groups, parameters.encode(groups), buffers, work))
 
     def _new_sums(self, planes: int = 1) -> Stack:
         launch = self._launch

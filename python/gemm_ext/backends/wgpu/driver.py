@@ -52,7 +52,9 @@ class WgpuDriver:
 
     def wait(self) -> None:
         if self._opened:
-            self.fence()()
+            with self._open() as opened:
+                # A fence would be signalled through wgpu's own thread, which took 0.1 ms longer on an H200.
+                opened.device._poll_wait()
 
     def release_memory(self) -> None:
         if self._opened:
@@ -94,7 +96,7 @@ class _OpenDevice:
     def run(self, dispatches: Sequence[Dispatch], buffers: Sequence[Any]) -> None:
         encoder = self.device.create_command_encoder()
         commands = encoder.begin_compute_pass()
-        for kernel, groups, parameters, bound in dispatches:
+        for kernel, groups, parameters, bound, _ in dispatches:
             commands.set_pipeline(self.pipeline(kernel, len(bound)))
             commands.set_bind_group(0, self.bind_group(parameters, *(buffers[i] for i in bound)))
             rows = ceil_div(groups, self._widest_grid)

@@ -1,15 +1,16 @@
-"""Reads a kernel's WGSL, supplying the three things that the language lacks: parameters, includes, unrolling."""
+"""Reads a kernel's WGSL, supplying what the language lacks: parameters, includes and unrolling."""
 
 import re
-from importlib import resources
+from pathlib import Path
 
-from gemm_ext.backends.portable import formats
+from gemm_ext.backends.portable import formats, includes
 from gemm_ext.backends.portable.driver import Kernel
 
+SHADERS = Path(__file__).parent / "shaders"
 INCLUDE = re.compile(r"^// include (\S+)$", re.MULTILINE)
 UNROLLED_LOOP = re.compile(
-    r"^(?P<indent> *)for \(var (?P<index>\w+) = 0u; (?P=index) < (?P<count>\w+); (?P=index)\+\+\) \{ // unroll\n"
-    r"(?P<body>.*?)^(?P=indent)\}\n",
+    r"^(?P<indent> *)for \(var (?P<index>\w+) = 0u; (?P=index) < (?P<count>\w+); (?P=index)\+\+\) "
+    r"\{ // unroll\n(?P<body>.*?)^(?P=indent)\}\n",
     re.MULTILINE | re.DOTALL,
 )
 
@@ -25,12 +26,8 @@ def text(kernel: Kernel) -> str:
         ]
     else:
         header.append(f"// include {'store_bytes' if constants['TO_BITS'] < 32 else 'store_words'}.wgsl")
-    return _unroll(_include("\n".join([*header, f"// include {kernel.name}.wgsl"])), constants)
-
-
-def _include(code: str) -> str:
-    folder = resources.files(__package__) / "shaders"
-    return INCLUDE.sub(lambda line: _include((folder / line[1]).read_text("utf-8")), code)
+    code = "\n".join([*header, f"// include {kernel.name}.wgsl"])
+    return _unroll(includes.expand(code, INCLUDE, SHADERS), constants)
 
 
 def _unroll(code: str, constants: dict[str, int]) -> str:

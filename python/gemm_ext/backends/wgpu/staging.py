@@ -17,8 +17,8 @@ from gemm_ext.backends.protocol import Pending
 from gemm_ext.dtypes import DType
 from gemm_ext.view import HostArray
 
-CHUNK = 32 << 20  # bytes in the largest staging buffer
-RING = 6  # staging buffers kept of each size, each way
+CHUNK = 64 << 20  # bytes in the largest staging buffer
+RING = 4  # staging buffers kept of each size, each way
 SMALLEST = 1 << 18  # uploads below this are quicker through wgpu's own staging
 COPY_ALIGNMENT = 4
 

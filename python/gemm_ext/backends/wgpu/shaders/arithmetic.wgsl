@@ -21,9 +21,17 @@ fn exponent_bits(biased: u32) -> Word {
     return shifted(biased, SUM_FRACTION);
 }
 
+// Orders floats by magnitude, except that zero wraps round to come last: so the subnormals come first.
+fn magnitude_rank(x: Words) -> Words {
+    return x + x - Word(1u);
+}
+
+fn subnormal_ranks() -> Word {
+    return magnitude_rank(Words(exponent_bits(1u))).x;
+}
+
 fn are_subnormal(x: Words) -> vec4<bool> {
-    // Zero wraps round to the largest word.
-    return (x & Words(~sign_bit())) - Word(1u) < Words(exponent_bits(1u) - Word(1u));
+    return magnitude_rank(x) < Words(subnormal_ranks());
 }
 
 // x * 2^SUM_FRACTION, for a subnormal x: its fraction under a normal exponent, less the leading one.

@@ -9,7 +9,7 @@ fn main(invocation: Invocation) {
     if group_of(invocation) >= parameters.groups || entry >= entry_count() {
         return;
     }
-    let task = entry_task(entry, 0u);
+    let task = entry_task(entry);
     let start = start_of(parameters.c, task.position);
     let column = task.column / COMPONENTS;
     if task.row > column {

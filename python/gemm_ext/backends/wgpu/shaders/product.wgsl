@@ -69,9 +69,9 @@ fn task_at(matrix: u32, row: u32, column: u32, part: u32) -> Task {
 }
 
 // The task of one entry, counting along the rows of the whole stack.
-fn entry_task(entry: u32, part: u32) -> Task {
+fn entry_task(entry: u32) -> Task {
     let row = entry / parameters.n;
-    return task_at(row / parameters.m, row % parameters.m, entry % parameters.n, part);
+    return task_at(row / parameters.m, row % parameters.m, entry % parameters.n, 0u);
 }
 
 fn entry_count() -> u32 {
