@@ -80,6 +80,8 @@ class Device:
     """The most bytes in one array."""
     software: bool = field(default=False, repr=False)
     """Whether it is a GPU that the CPU emulates, which "auto" never takes."""
+    fuses_scaling: bool = field(default=False, repr=False)
+    """Whether its back end's `multiply` takes a `Scaling`."""
 
     def algorithms_for(self, dtype: DType, method: str) -> list[Algorithm]:
         return [x for x in self.algorithms if method in x.methods and dtype in x.rates]

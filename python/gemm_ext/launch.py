@@ -9,6 +9,7 @@ from gemm_ext import costs
 from gemm_ext.dtypes import DType
 from gemm_ext.hardware import Algorithm, Device
 from gemm_ext.layout import Layout, merge_axes
+from gemm_ext.view import Data
 
 MAX_BATCH_AXES = 4
 
@@ -20,6 +21,17 @@ class BatchAxis(NamedTuple):
     a: int
     b: int
     c: int
+    addend: int = 0
+
+
+class Scaling(NamedTuple):
+    """c = alpha * a @ b + beta * addend. It is never combined with `accumulate` or `symmetric`."""
+
+    alpha: complex
+    """A Python number that the product's accumulator type holds exactly, as is `beta`."""
+    beta: complex
+    addend: Data | None
+    """For a back end, a View of the type of `c`, which may be `c` itself. None if `beta` is zero."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,6 +60,8 @@ class Launch:
     """Whether to add to `c`, which otherwise is never read."""
     symmetric: bool
     """Whether `c` must equal its transpose, bit for bit."""
+    addend_strides: tuple[int, int] = (0, 0)
+    """Of a `Scaling`'s addend; zero where it is broadcast or absent."""
 
     @property
     def count(self) -> int:
@@ -56,22 +70,41 @@ class Launch:
 
 @lru_cache(maxsize=1024)
 def prepare(
-    device: Device, algorithm: Algorithm, a: Layout, b: Layout, c: Layout, accumulate: bool, symmetric: bool
+    device: Device,
+    algorithm: Algorithm,
+    a: Layout,
+    b: Layout,
+    c: Layout,
+    accumulate: bool,
+    symmetric: bool,
+    addend: Layout | None = None,
 ) -> Launch:
-    """The launch for three arrays that have the same batch axes."""
+    """The launch for arrays that have the same batch axes."""
+    addend = addend or c._replace(strides=(0,) * len(c.shape))
     (*stack, m, k), n = a.shape, b.shape[-1]
-    steps = [tuple(stride // x.dtype.itemsize for stride in x.strides) for x in (a, b, c)]
+    steps = [tuple(stride // x.dtype.itemsize for stride in x.strides) for x in (a, b, c, addend)]
     batch = [BatchAxis(*axis) for axis in merge_axes(tuple(stack), *(x[:-2] for x in steps))]
-    (a_row, a_column), (b_row, b_column), (c_row, c_column) = (x[-2:] for x in steps)
+    (a_row, a_column), (b_row, b_column), (c_row, c_column), (addend_row, addend_column) = (x[-2:] for x in steps)
     if batch and batch[-1].b == 0 and not symmetric:
         # A stack times one matrix is one tall product, if its rows are evenly spaced.
-        size, a_step, _, c_step = batch[-1]
-        rows = merge_axes((size, m), (a_step, a_row), (c_step, c_row))
+        size, a_step, _, c_step, addend_step = batch[-1]
+        rows = merge_axes((size, m), (a_step, a_row), (c_step, c_row), (addend_step, addend_row))
         if len(rows) == 1:
-            m, a_row, c_row = rows[0]
+            m, a_row, c_row, addend_row = rows[0]
             batch.pop()
     k_parts = costs.estimate(device, algorithm, costs.Size.of(a, b, a.dtype)).k_parts
     strides = (a_row, a_column), (b_row, b_column), (c_row, c_column)
     return Launch(
-        algorithm.name, a.dtype, c.dtype, tuple(batch), m, k, n, *strides, k_parts, accumulate, symmetric
+        algorithm.name,
+        a.dtype,
+        c.dtype,
+        tuple(batch),
+        m,
+        k,
+        n,
+        *strides,
+        k_parts,
+        accumulate,
+        symmetric,
+        (addend_row, addend_column),
     )

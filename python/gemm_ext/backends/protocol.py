@@ -5,7 +5,7 @@ from typing import Any, Protocol, TypeAlias, runtime_checkable
 
 from gemm_ext.dtypes import DType
 from gemm_ext.hardware import Device
-from gemm_ext.launch import Launch
+from gemm_ext.launch import Launch, Scaling
 from gemm_ext.layout import Layout
 
 Pending: TypeAlias = Callable[[], None]
@@ -48,6 +48,13 @@ class Backend(Protocol):
 
     def release_memory(self) -> None:
         """Gives back what is pooled."""
+
+
+class FusesScaling(Protocol):
+    """The back end of a device that has `fuses_scaling`."""
+
+    def multiply(self, launch: Launch, a: Any, b: Any, c: Any, scaling: Scaling | None = None) -> None:
+        """c = alpha * a @ b + beta * addend, rounded once. After a MemoryError, `c` is as it was."""
 
 
 @runtime_checkable
