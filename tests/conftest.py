@@ -15,6 +15,7 @@ import numpy as np
 import pytest
 
 import gemm_ext
+import portable_devices
 from cases import FAMILIES, cases_for
 from gemm_ext import backends, dtypes, placement
 
@@ -37,6 +38,12 @@ def pytest_addoption(parser):
         help="fail, rather than skip, if this is absent; may be repeated",
     )
     group.addoption("--examples", type=int, default=60, metavar="N", help="random cases per property test")
+    group.addoption("--metal-standin", action="store_true", help="run Metal's kernels on the CPU, as C++")
+    group.addoption(
+        "--thorough",
+        action="store_true",
+        help="on an emulated GPU too, run every algorithm in every type, not a sample of the pairs",
+    )
 
 
 def pytest_configure(config):
@@ -47,6 +54,8 @@ def pytest_configure(config):
         raise pytest.UsageError(f"--devices takes {', '.join(FAMILIES)}, not {', '.join(unknown)}")
     if left_out := required & set(FAMILIES) - chosen:
         raise pytest.UsageError(f"--devices leaves out {', '.join(left_out)}, which is required")
+    if config.getoption("metal_standin"):
+        portable_devices.stand_in_for_metal()
 
     # Parallel workers inherit these, and would otherwise each take every core and most of the GPU.
     os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
@@ -83,6 +92,8 @@ def pytest_generate_tests(metafunc):
             each_dtype=each_dtype,
         )
     ]
+    if not metafunc.config.getoption("thorough"):
+        cases = portable_devices.affordable(cases)
     metafunc.parametrize("case", cases or [None], ids=str, indirect=True)
 
 

@@ -1,6 +1,5 @@
 """Copies between a NumPy array of any strides and a flat run of its entries, on several threads."""
 
-import os
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor, wait
 from functools import cache
@@ -8,6 +7,7 @@ from math import prod
 
 import numpy as np
 
+from gemm_ext.backends.cpu import processor
 from gemm_ext.view import HostArray
 
 MOST_THREADS = 16
@@ -74,8 +74,7 @@ def _copy_share(share: Share) -> None:
 
 @cache
 def _thread_count() -> int:
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return min(cores or 1, MOST_THREADS)
+    return min(processor.usable_cores(), MOST_THREADS)
 
 
 @cache

@@ -28,8 +28,6 @@ class _Chunk(NamedTuple):
 
     buffer: Any
     mapping: Any
-    skip: int
-    """Bytes before the first entry, which came along to keep the copy aligned."""
     entries: range
 
 
@@ -62,10 +60,11 @@ class Staging:
 
     def read(self, buffer: Any, offset: int, dtype: DType, target: HostArray) -> Pending:
         on_the_way: deque[_Chunk] = deque()
+        skip = offset % COPY_ALIGNMENT  # bytes before the first entry, which come along to align the copy
 
         def drain(leaving: int = 0) -> None:
             while len(on_the_way) > leaving:
-                staging, mapping, skip, entries = on_the_way.popleft()
+                staging, mapping, entries = on_the_way.popleft()
                 mapping.sync_wait()
                 flat = np.frombuffer(staging.read_mapped(copy=False).obj, dtype, len(entries), skip)
                 host_copy.scatter(target, entries.start, flat)
@@ -73,15 +72,14 @@ class Staging:
                 with self._lock:
                     self._for_download.setdefault(staging.size, deque(maxlen=RING)).append(staging)
 
-        for entries in _chunks(target.size, dtype, spare=offset % COPY_ALIGNMENT):
+        for entries in _chunks(target.size, dtype, spare=round_up(skip, COPY_ALIGNMENT)):
             drain(leaving=RING // 2 - 1)
             start = offset + entries.start * dtype.itemsize
-            skip = start % COPY_ALIGNMENT
             nbytes = round_up(skip + len(entries) * dtype.itemsize, COPY_ALIGNMENT)
             staging = self._idle_for_download(_size_class(nbytes))
             self._copy(buffer, start - skip, staging, 0, nbytes)
             # Plain READ would make a second, empty submission to be sure that there had been one.
-            on_the_way.append(_Chunk(staging, staging.map_async("READ_NOSYNC", 0, nbytes), skip, entries))
+            on_the_way.append(_Chunk(staging, staging.map_async("READ_NOSYNC", 0, nbytes), entries))
         with self._lock:
             self._ask_back()
         return drain
