@@ -113,6 +113,17 @@ def test_packed_panels_stay_within_the_buffer_limit(device, alter_device, rng):
     check_matmul(a, b)
 
 
+def test_a_broadcast_k_is_cut_to_fit_32_bits(device, alter_device):
+    alter_device(
+        bandwidth=1e18,
+        algorithms=tuple(
+            dataclasses.replace(x, rates=dict.fromkeys(x.rates, 1e18)) for x in device.algorithms
+        ),
+    )
+    x = np.broadcast_to(True, 2**33)
+    assert gemm_ext.explain(x, x).schedule.block[-2] < 2**32
+
+
 def test_a_resident_symmetric_result_is_mirrored_within_its_own_buffer(device, rng):
     x = random(rng, (300, 20), np.float32)
     with gemm_ext.config(memory_limit=40_000):

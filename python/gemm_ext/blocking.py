@@ -15,7 +15,7 @@ from gemm_ext.operands import Problem
 from gemm_ext.view import Index
 
 LONGEST_STEP = 0.25  # seconds between chances to notice Ctrl-C
-STEP_OVERHEAD = 50e-6  # seconds of Python for each block
+STEP_OVERHEAD = 150e-6  # seconds of Python for each block
 ADDEND_PASSES = 16  # what one core's pass over fresh pages costs, in passes at the CPU's full bandwidth
 SEARCH_SECONDS = 5e-3  # a product shorter than this cannot repay a second search
 WORTHWHILE_RELIEF = 0.8  # cuts that save less than this would end in slivers
@@ -160,11 +160,16 @@ class Scheduler:
         addend = c.layout.nbytes if counts[K] > 1 and not link else 0
         mirror_image = 2 * c.layout.nbytes if problem.symmetric and counts[M] > 1 else 0
 
-        size = costs.Size.of(a.layout, b.layout, problem.dtype)
+        size = costs.Size.of(a.layout, b.layout, problem.operand_dtype, problem.symmetric and counts[M] == 1)
         options = [costs.estimate(self.device, x, size) for x in self._algorithms_for(k)]
         held = a.held + b.held + c.held + partial_sums + addend + mirror_image
         room = min(self.budget, self.device.buffer_limit)
         step = min(options, key=lambda x: (x.scratch > room and not self.cuts_for_scratch, x.seconds))
+
+        if counts[K] > 1:
+            # Its sums take long, so a block of c is delivered before the next is begun.
+            held -= c.held - c.held // min(c.loads, 2)
+            held += c.layout.nbytes if step.algorithm.rewrites and step.k_parts == 1 else 0
 
         total = count_steps(problem, counts)
         exposed = copying = 0.0
@@ -179,7 +184,8 @@ class Scheduler:
         seconds += total * ADDEND_PASSES * addend / self.device.bandwidth
         seconds += (total - 1) * per_step + (link.latency if link and copying else 0)
 
-        largest = max(a.largest, b.largest, c.largest, partial_sums, step.scratch)
+        # A device with a buffer limit counts in 32 bits, along a broadcast k too.
+        largest = max(a.largest, b.largest, c.largest, partial_sums, step.scratch, k * problem.dtype.itemsize)
         strain = (held + step.scratch) / self.budget, largest / self.device.buffer_limit
         excess = prod(max(1, x) for x in (*strain, (step.seconds + exposed) / LONGEST_STEP))
         return Schedule(block, counts, step, copying, seconds, held + step.scratch, excess)
@@ -191,7 +197,8 @@ class Scheduler:
         moving = [i for i, axis in enumerate(loops) if counts[axis] > 1 and strides.get(axis)]
         loads = prod(counts[axis] for axis in loops[: moving[-1] + 1]) if moving else 1
 
-        entries, dtype = prod(block.stored_shape), self.problem.dtype
+        entries = prod(block.stored_shape)
+        dtype = self.problem.dtype if axes == (M, N) else self.problem.operand_dtype
         moved = entries * block.dtype.itemsize if self.device.link and not resident else 0
         cast = (
             entries * dtype.itemsize if dtypes.native(block.dtype) != dtype or self.problem.conjugate_a else 0
