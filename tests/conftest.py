@@ -19,7 +19,7 @@ import portable_devices
 from cases import FAMILIES, cases_for
 from gemm_ext import backends, dtypes, placement
 
-PACKAGES = ("torch", "cupy", "jax")
+PACKAGES = ("torch", "cupy", "jax", "dask", "opt_einsum")
 MARKERS = (
     "devices(*names): the back ends to run on; by default all, or the CPU for a test without a device",
     "dtypes(*types): the types to run with or, for a test without `dtype`, those that the device must have",
@@ -78,7 +78,10 @@ def pytest_configure(config):
 def pytest_generate_tests(metafunc):
     if "case" not in metafunc.fixturenames:
         return
-    test, each_dtype = metafunc.definition, "dtype" in metafunc.fixturenames
+    test = metafunc.definition
+    # Some of NumPy's tests have a parameter of their own by that name.
+    has_own_dtype = any(marker.args[0] == "dtype" for marker in test.iter_markers("parametrize"))
+    each_dtype = "dtype" in metafunc.fixturenames and not has_own_dtype
     types = [np.dtype(x) for x in _marked(test, "dtypes", dtypes.NUMERIC if each_dtype else [np.float32])]
     cases = [
         case
@@ -244,3 +247,11 @@ def import_optional(lacking):
             lacking(name, f"{name} cannot be imported: {error}")
 
     return load
+
+
+@pytest.fixture
+def torch(case, import_optional, lacking):
+    torch = import_optional("torch")
+    if case.family == "cuda" and not torch.cuda.is_available():
+        lacking("torch", "this PyTorch has no CUDA")
+    return torch
