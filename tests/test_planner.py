@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import gemm_ext
-from gemm_ext import backends, blocking, costs, launch, placement
+from gemm_ext import backends, blocking, launch, placement
 from gemm_ext.dtypes import FLOAT16, FLOAT32
 from gemm_ext.hardware import Algorithm, Device, Link
 from gemm_ext.layout import Layout
@@ -113,7 +113,7 @@ def test_the_cheapest_algorithm_that_takes_the_depth(size, name):
 def test_k_is_cut_into_parts_only_to_fill_the_device_or_to_keep_halves_accurate():
     assert plan_for(16, 65536, 16, on="cuda").schedule.step.k_parts > 1
     assert plan_for(4096, 4096, 4096, on="cuda", method="tiled").schedule.step.k_parts == 1
-    assert plan_for(1024, 4 * costs.LONGEST_HALF_SUM, 1024, FLOAT16, "cuda").schedule.step.k_parts >= 4
+    assert plan_for(1024, 4 * Algorithm.longest_half_sum, 1024, FLOAT16, "cuda").schedule.step.k_parts >= 4
 
 
 def test_copies_of_large_host_arrays_overlap_the_arithmetic():

@@ -85,15 +85,35 @@ __global__ __launch_bounds__(kThreads) void cast_entries(const void* source, Typ
   }
 }
 
+// A copy of a Bool is 0 or 1, which the tensor cores can then count.
 template <class Word>
-__global__ __launch_bounds__(kThreads) void move_entries(const Word* source, Word* target,
-                                                         const __grid_constant__ Axes axes) {
+DEVICE Word copy_of(Word x) {
+  if constexpr (std::is_same_v<Word, Bool>) x.byte = x.byte != 0;
+  return x;
+}
+
+// Each thread moves 16 bytes' worth of entries along `x`, the target's fastest axis.
+template <class Word>
+__global__ __launch_bounds__(kThreads) void move_runs(const Word* source, Word* target, CopyAxis x,
+                                                      const __grid_constant__ Axes others) {
+  using Run = Packet<Word, 16 / sizeof(Word)>;
+  constexpr int kLength = 16 / sizeof(Word);
   await_earlier_kernels();
-#pragma unroll 4
-  for (int64_t i = int64_t(blockIdx.x) * kThreads + threadIdx.x; i < axes.entries;
-       i += int64_t(gridDim.x) * kThreads) {
-    const longlong2 offsets = axes.at(i);
-    target[offsets.y] = source[offsets.x];
+  const int64_t per_row = ceil_div(x.size, kLength), step = int64_t(gridDim.x) * kThreads;
+  for (int64_t i = int64_t(blockIdx.x) * kThreads + threadIdx.x; i < per_row * others.entries; i += step) {
+    const int64_t row = i / per_row, first = (i - row * per_row) * kLength;
+    const longlong2 offsets = others.at(row);
+    Run run = Lines<Word>{source + offsets.x, 1, x.size, 0, x.source}.template run<kLength>(0, first);
+    for (Word& entry : run.entry) entry = copy_of(entry);
+    Word* to = target + offsets.y + first * x.target;
+    if (x.target == 1 && first + kLength <= x.size && is_aligned_for<Run>(to)) {
+      *reinterpret_cast<Run*>(to) = run;
+    } else {
+#pragma unroll
+      for (int j = 0; j < kLength; ++j) {
+        if (first + j < x.size) to[j * x.target] = run[j];
+      }
+    }
   }
 }
 
@@ -126,7 +146,7 @@ __global__ __launch_bounds__(kThreads) void transpose(const Word* source, Word* 
       entries[i / kRows] = lane < width && row + i < height ? from[i * y.source] : Word{};
     }
 #pragma unroll
-    for (int i = 0; i < kSize; i += kRows) square[row + i][lane] = entries[i / kRows];
+    for (int i = 0; i < kSize; i += kRows) square[row + i][lane] = copy_of(entries[i / kRows]);
     __syncthreads();
     Word* to = target + offsets.y + (x0 + row) * x.target + (y0 + lane) * y.target;
 #pragma unroll
@@ -139,7 +159,9 @@ __global__ __launch_bounds__(kThreads) void transpose(const Word* source, Word* 
 }
 
 template <class Visit>
-void with_word(int size, Visit visit) {
+void with_word(Type type, Visit visit) {
+  const int size = size_of(type);
+  if (type == Type::kBool) return visit(Bool{});
   if (size == 1) return visit(uint8_t{});
   if (size == 2) return visit(uint16_t{});
   if (size == 4) return visit(uint32_t{});
@@ -147,9 +169,9 @@ void with_word(int size, Visit visit) {
   visit(uint4{});
 }
 
-void launch_transpose(int size, const void* source, void* target, CopyAxis x, CopyAxis y, const Axes& others,
+void launch_transpose(Type type, const void* source, void* target, CopyAxis x, CopyAxis y, const Axes& others,
                       bool triangle, const Queue& queue) {
-  with_word(size, [&](auto zero) {
+  with_word(type, [&](auto zero) {
     using Word = decltype(zero);
     const int64_t squares = ceil_div(x.size, kSide<Word>) * ceil_div(y.size, kSide<Word>) * others.entries;
     queue.launch<transpose<Word>>({squares, kThreads}, static_cast<const Word*>(source),
@@ -172,39 +194,42 @@ void copy(const Copy& request, cudaStream_t stream) {
       sorted.begin(), sorted.end(), [](auto x, auto y) { return magnitude(x.source) < magnitude(y.source); });
 
   const Queue queue(stream);
-  const int size = size_of(request.source_type);
   const bool casts = request.source_type != request.target_type || request.conjugate;
   // Squares pay only where both axes fill a good part of them.
-  const bool transposes =
-      !casts && read_along != sorted.begin() && std::min(read_along->size, sorted[0].size) >= 12;
-  Axes axes;
+  const bool transposes = read_along != sorted.begin() && std::min(read_along->size, sorted[0].size) >= 12;
+  Axes others;
   for (auto axis = sorted.begin(); axis != sorted.end(); ++axis) {
-    if (!transposes || (axis != sorted.begin() && axis != read_along)) axes.add(*axis);
+    if (casts || (axis != sorted.begin() && !(transposes && axis == read_along))) others.add(*axis);
   }
-  if (transposes) {
-    return launch_transpose(size, request.source, request.target, *read_along, sorted[0], axes, false, queue);
-  }
-  const Grid grid{ceil_div(axes.entries, 4 * kThreads), kThreads};
   if (casts) {
-    return queue.launch<cast_entries>(grid, request.source, request.source_type, request.target,
-                                      request.target_type, request.conjugate, axes);
+    queue.launch<cast_entries>({ceil_div(others.entries, kThreads), kThreads}, request.source,
+                               request.source_type, request.target, request.target_type, request.conjugate,
+                               others);
+  } else if (transposes) {
+    launch_transpose(request.source_type, request.source, request.target, *read_along, sorted[0], others,
+                     false, queue);
+  } else {
+    const CopyAxis x = sorted.empty() ? CopyAxis{1, 1, 1} : sorted[0];
+    with_word(request.source_type, [&](auto zero) {
+      using Word = decltype(zero);
+      const int64_t runs = ceil_div(x.size * sizeof(Word), 16) * others.entries;
+      queue.launch<move_runs<Word>>({ceil_div(runs, kThreads), kThreads},
+                                    static_cast<const Word*>(request.source),
+                                    static_cast<Word*>(request.target), x, others);
+    });
   }
-  with_word(size, [&](auto zero) {
-    using Word = decltype(zero);
-    queue.launch<move_entries<Word>>(grid, static_cast<const Word*>(request.source),
-                                     static_cast<Word*>(request.target), axes);
-  });
 }
 
-void mirror(const Problem& problem, int size, const Queue& queue) {
+void mirror(const Problem& problem, const Queue& queue) {
   Axes stack;
   for (int i = 0; i < problem.batch.axes; ++i) {
     const BatchAxis& axis = problem.batch.axis[i];
     stack.add({axis.size, axis.c, axis.c});
   }
-  const auto [data, row_stride, column_stride] = problem.c;
-  launch_transpose(size, data, data, {problem.n, column_stride, row_stride},
-                   {problem.m, row_stride, column_stride}, stack, true, queue);
+  const auto [data, row_stride, column_stride] = problem.to.c;
+  launch_transpose(problem.to.wide ? Type::kUInt32 : problem.type, data, data,
+                   {problem.n, column_stride, row_stride}, {problem.m, row_stride, column_stride}, stack,
+                   true, queue);
 }
 
 }  // namespace gemm_ext

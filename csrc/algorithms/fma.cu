@@ -5,7 +5,8 @@ namespace gemm_ext {
 namespace {
 
 template <class T, int Side>
-__global__ __launch_bounds__(fma_tiles::kThreads) void fma_kernel(Problem problem, TileOrder tiles) {
+__global__ __launch_bounds__(fma_tiles::kThreads) void fma_kernel(const __grid_constant__ Problem problem,
+                                                                  TileOrder tiles) {
   await_earlier_kernels();
   fma_tiles::multiply<T, Side>(problem, tiles);
 }

@@ -11,7 +11,7 @@ constexpr int kThreads = 256;
 // `lanes` threads share an entry, each adding every lanes-th part.
 template <class T, class Partial>
 __global__ __launch_bounds__(kThreads) void add_parts(const Partial* partials, int parts, int lanes,
-                                                      Problem problem) {
+                                                      const __grid_constant__ Problem problem) {
   await_earlier_kernels();
   const int64_t entries = problem.m * problem.n, total = entries * problem.batch.count;
   const int per_block = kThreads / lanes;
@@ -39,7 +39,18 @@ void run(Algorithm algorithm, const Problem& problem, const Queue& queue) {
     case Algorithm::kKahan: return multiply_kahan(problem, queue);
     case Algorithm::kFma: return multiply_fma(problem, queue);
     case Algorithm::kFmaLarge: return multiply_fma_large(problem, queue);
+    case Algorithm::kVectors: return multiply_vectors(problem, queue);
+    case Algorithm::kStacks: return multiply_stacks(problem, queue);
+    case Algorithm::kExactSums: return multiply_exact_sums(problem, queue);
+    case Algorithm::kMma16:
+    case Algorithm::kMma32:
+    case Algorithm::kMma64:
+    case Algorithm::kMma128:
+    case Algorithm::kMmaNarrow: return multiply_mma(algorithm, problem, queue);
     case Algorithm::kSplit: return multiply_split(problem, queue);
+    case Algorithm::kTensor: return multiply_tensor(problem, queue);
+    case Algorithm::kResidues: return multiply_residues(problem, queue);
+    case Algorithm::kExactResidues: return multiply_exact_residues(problem, queue);
   }
   // clang-format on
   throw std::invalid_argument("gemm_ext::multiply: no such algorithm");
@@ -58,9 +69,8 @@ void run_in_parts(Algorithm algorithm, const Problem& whole, int wanted_parts, c
     entries *= problem.batch.axis[i].size;
   }
   const Allocation partials(entries * sizeof(Partial), queue.stream);
-  problem.c = {partials.data(), whole.n, 1};
-  problem.wide = kIsHalf<T>;
-  problem.accumulate = false;
+  problem.to = {{partials.data(), whole.n, 1}};
+  problem.to.wide = kIsHalf<T> || whole.to.wide;
   run(algorithm, problem, queue);
 
   const int64_t results = entries / problem.parts;
@@ -72,16 +82,39 @@ void run_in_parts(Algorithm algorithm, const Problem& whole, int wanted_parts, c
                                       partials.data<Partial>(), problem.parts, lanes, whole);
 }
 
-Problem describe(const Product& product) {
-  const auto require = [](bool condition, const char* message) {
-    if (!condition) throw std::invalid_argument(std::string("gemm_ext::multiply: ") + message);
+void require(bool condition, const char* message) {
+  if (!condition) throw std::invalid_argument(std::string("gemm_ext::multiply: ") + message);
+}
+
+Destination destination_of(const Product& product) {
+  const bool whole_numbers = product.type < Type::kFloat16;
+  const auto differs = [&](const Scalar& x, int from) {
+    return whole_numbers ? x.integer != from : x.re != from || x.im != 0;
   };
+  Destination to{product.c,
+                 {},
+                 product.alpha,
+                 product.beta,
+                 differs(product.alpha, 1),
+                 differs(product.beta, 1),
+                 product.wide_result};
+  if (differs(product.beta, 0)) {
+    require(product.addend.data, "beta is not zero, and there is no addend");
+    to.addend = product.addend;
+  }
+  return to;
+}
+
+Problem describe(Algorithm algorithm, const Product& product) {
   require(product.m >= 0 && product.k >= 0 && product.n >= 0, "m, k and n must not be negative");
   require(product.k_parts >= 1, "k_parts must be at least 1");
+  require(product.k_parts == 1 || (algorithm != Algorithm::kExactSums && algorithm < Algorithm::kResidues),
+          "this algorithm does not take k in parts");
   require(product.batch.size() <= kMaxBatchAxes, "too many batch axes");
   require(!product.symmetric || product.m == product.n, "a symmetric product must be square");
-  require(!product.wide_result || product.type == Type::kFloat16 || product.type == Type::kBfloat16,
-          "this type has no wide result");
+  require(!product.wide_result || product.type == Type::kFloat16 || product.type == Type::kBfloat16 ||
+              (product.type == Type::kInt8 && algorithm == Algorithm::kTensor),
+          "this type and algorithm have no wide result");
   Batch batch;
   for (auto axis = product.batch.rbegin(); axis != product.batch.rend(); ++axis) {
     require(axis->size >= 0, "a batch size must not be negative");
@@ -95,13 +128,11 @@ Problem describe(const Product& product) {
                         product.n,
                         {a.data, a.row_stride, a.column_stride},
                         {b.data, b.column_stride, b.row_stride},
-                        product.c,
+                        destination_of(product),
                         batch,
                         /*parts=*/1,
                         /*part_depth=*/product.k,
                         /*part_stride=*/0,
-                        product.wide_result,
-                        product.accumulate,
                         product.symmetric};
   // Kernels write along rows.
   const bool by_columns = magnitude(product.c.row_stride) < magnitude(product.c.column_stride);
@@ -111,19 +142,27 @@ Problem describe(const Product& product) {
 }  // namespace
 
 void multiply(Algorithm algorithm, const Product& product, cudaStream_t stream) {
-  const Problem problem = describe(product);
+  const Problem problem = describe(algorithm, product);
   if (problem.m * problem.n * problem.batch.count == 0) return;
   const Queue queue(stream, product.most_capability);
-  if (problem.k == 0) return multiply_naive(problem, queue);
+  require(algorithm < Algorithm::kMma16 || queue.capability >= 80,
+          "the algorithm needs compute capability 8.0");
 
-  if (product.k_parts > 1 || (product.accumulate && algorithm == Algorithm::kSplit)) {
-    with_wrapping_type(problem.type, [&](auto zero) {
-      run_in_parts<decltype(zero)>(algorithm, problem, product.k_parts, queue);
-    });
+  // As far as C is concerned, a wide product of int8 is one of int32.
+  Problem sums = problem;
+  if (product.wide_result && product.type == Type::kInt8) sums.type = Type::kInt32, sums.to.wide = false;
+  if (problem.k == 0) return multiply_naive(sums, queue);
+
+  const int parts =
+      std::max(product.k_parts, algorithm == Algorithm::kVectors ? vector_parts(problem, queue) : 1);
+  const bool rewrites = algorithm == Algorithm::kSplit || algorithm == Algorithm::kExactResidues;
+  if (parts > 1 || (rewrites && problem.to.addend.data == problem.to.c.data)) {
+    with_wrapping_type(sums.type,
+                       [&](auto zero) { run_in_parts<decltype(zero)>(algorithm, problem, parts, queue); });
   } else {
     run(algorithm, problem, queue);
   }
-  if (problem.symmetric) mirror(problem, problem.wide ? 4 : size_of(problem.type), queue);
+  if (problem.symmetric) mirror(problem, queue);
 }
 
 }  // namespace gemm_ext

@@ -27,9 +27,9 @@ class Multiplication {
 
   void run() {
     const Allocation scratch = allocate();
-    attempt<Float16Pair>({}, doubts_[0]);
+    attempt<std::conditional_t<kIsHalf<T>, Float16Single, Float16Pair>>({}, doubts_[0]);
     attempt<Bfloat16Triple>(doubts_[0], doubts_[1]);
-    const int side = kIsComplex<T> ? 64 : 128;
+    const int side = kFallbackSide<T>;
     queue_.launch_persistent<repair<T>>({INT32_MAX, fma_tiles::kThreads}, problem_,
                                         TileOrder(problem_, side, side), doubts_[0], doubts_[1]);
   }
@@ -50,15 +50,14 @@ class Multiplication {
     }
 
     const auto packed = [&](const Packing<T>& x) {
-      return tensor::Operand{x.slices,   line_bytes,          x.lines, x.source.matrices.count,
-                             line_bytes, x.lines * line_bytes};
+      return tensor::packed(x.slices, line_bytes, x.lines, x.source.matrices.count);
     };
     const int64_t part_bytes = Product<Format>::bytes(problem_.part_depth * kReals<T>);
     const tensor::Work work{packed(a_),     packed(b_), distinct_.numbers,
                             problem_.parts, line_bytes, part_bytes};
     tensor::multiply<Product<Format>>(
         {a_.lines, b_.lines, problem_.items(), one_operand_}, work,
-        Epilogue<T>{problem_, distinct_.numbers, a_.summaries, b_.summaries, earlier, doubts}, queue_);
+        Epilogue<Sum<T>>{problem_, distinct_.numbers, a_.summaries, b_.summaries, earlier, doubts}, queue_);
   }
 
   Packing<T> packing_of(const Problem::Operand& operand, int64_t count, const Batch& matrices,
@@ -98,7 +97,10 @@ class Multiplication {
 }  // namespace split
 
 void multiply_split(const Problem& problem, const Queue& queue) {
-  with_type_among<float, Complex<float>>(
+  if (size_of(problem.type) == 2 && !problem.to.wide) {
+    throw std::invalid_argument("gemm_ext::multiply: the split takes halves only with a wide result");
+  }
+  with_type_among<Half, Bfloat16, float, Complex<float>>(
       problem.type, [&](auto zero) { split::Multiplication<decltype(zero)>(problem, queue).run(); });
 }
 

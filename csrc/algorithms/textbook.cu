@@ -41,7 +41,8 @@ struct CompensatedSum<Complex<Real>> {
 
 // Every thread reads its whole row and column from global memory.
 template <class T>
-__global__ __launch_bounds__(kSide* kSide) void naive(Problem problem, TileOrder tiles) {
+__global__ __launch_bounds__(kSide* kSide) void naive(const __grid_constant__ Problem problem,
+                                                      TileOrder tiles) {
   await_earlier_kernels();
   for (int64_t index = blockIdx.x; index < tiles.count(); index += gridDim.x) {
     const Tile tile = tiles[index];
@@ -56,7 +57,8 @@ __global__ __launch_bounds__(kSide* kSide) void naive(Problem problem, TileOrder
 
 // The block reads a square of each operand once, into shared memory, and uses each entry kSide times.
 template <class T, class Summation>
-__global__ __launch_bounds__(kSide* kSide) void tiled(Problem problem, TileOrder tiles) {
+__global__ __launch_bounds__(kSide* kSide) void tiled(const __grid_constant__ Problem problem,
+                                                      TileOrder tiles) {
   __shared__ Sum<T> a_square[kSide][kSide], b_square[kSide][kSide];
   await_earlier_kernels();
   const int y = threadIdx.x / kSide, x = threadIdx.x % kSide;

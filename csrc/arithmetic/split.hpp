@@ -47,6 +47,19 @@ struct Float16Pair {
   }
 };
 
+// A float16 or bfloat16, scaled into the normal range of float16. One product.
+struct Float16Single {
+  static constexpr int kSlices = 1, kTop = 14, kTiny = -14;
+  static constexpr float kLift = 1;
+  static constexpr bool kExact = true;
+  static constexpr int kWorstLoss = -24;  // 2^-25 by rounding, and less by the alignment of subnormals
+
+  HOST_DEVICE static bool slice(float x, float (&slices)[kSlices]) {
+    slices[0] = Float16Pair::round(x);
+    return true;
+  }
+};
+
 // x = high + middle + low in bfloat16, exactly, over three times the range. Six products.
 struct Bfloat16Triple {
   static constexpr int kSlices = 3, kTop = 46, kTiny = -40;  // no product overflows or is subnormal

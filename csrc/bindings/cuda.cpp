@@ -25,6 +25,12 @@ struct Stream {
 struct Prepared {
   Algorithm algorithm;
   Product product;
+
+  Product at(uintptr_t a, uintptr_t b, uintptr_t c) const {
+    Product placed = product;
+    placed.a.data = pointer(a), placed.b.data = pointer(b), placed.c.data = pointer(c);
+    return placed;
+  }
 };
 
 void translate(std::exception_ptr thrown) {
@@ -60,26 +66,24 @@ void bind_descriptions(py::module_& module) {
       .def(py::init([](uintptr_t data, std::vector<HostArray::Axis> axes, int entry_size, int swapped_size) {
         return HostArray(pointer(data), std::move(axes), entry_size, swapped_size);
       }));
+  py::class_<Scalar>(module, "Scalar").def(py::init([](double re, double im, int64_t integer) {
+    Scalar x(re, im);
+    x.integer = integer;
+    return x;
+  }));
   py::class_<Prepared>(module, "Prepared")
-      .def(py::init([](int algorithm, int type, std::array<int64_t, 3> sizes, Strides a, Strides b, Strides c,
-                       const std::vector<std::array<int64_t, 4>>& batch, int k_parts, bool wide_result,
-                       bool accumulate, bool symmetric, int most_capability) {
-        std::vector<BatchAxis> axes;
-        for (const auto& axis : batch) axes.push_back({axis[0], axis[1], axis[2], axis[3]});
-        return Prepared{Algorithm(algorithm),
-                        {Type(type),
-                         sizes[0],
-                         sizes[1],
-                         sizes[2],
-                         {nullptr, a.first, a.second},
-                         {nullptr, b.first, b.second},
-                         {nullptr, c.first, c.second},
-                         axes,
-                         k_parts,
-                         wide_result,
-                         accumulate,
-                         symmetric,
-                         most_capability}};
+      .def(py::init([](int algorithm, int type, std::array<int64_t, 3> sizes, std::array<Strides, 4> strides,
+                       const std::vector<std::array<int64_t, 5>>& batch, int k_parts, bool wide_result,
+                       bool symmetric, int most_capability) {
+        const auto [a, b, c, addend] = strides;
+        Product product;
+        product.type = Type(type), product.m = sizes[0], product.k = sizes[1], product.n = sizes[2];
+        product.a = {nullptr, a.first, a.second}, product.b = {nullptr, b.first, b.second};
+        product.c = {nullptr, c.first, c.second}, product.addend = {nullptr, addend.first, addend.second};
+        for (const auto& x : batch) product.batch.push_back({x[0], x[1], x[2], x[3], x[4]});
+        product.k_parts = k_parts, product.wide_result = wide_result, product.symmetric = symmetric;
+        product.most_capability = most_capability;
+        return Prepared{Algorithm(algorithm), product};
       }));
 }
 
@@ -119,8 +123,14 @@ void bind_streams(py::module_& module) {
   def_method(
       streams, "multiply",
       +[](cudaStream_t stream, const Prepared& prepared, uintptr_t a, uintptr_t b, uintptr_t c) {
-        Product product = prepared.product;
-        product.a.data = pointer(a), product.b.data = pointer(b), product.c.data = pointer(c);
+        multiply(prepared.algorithm, prepared.at(a, b, c), stream);
+      });
+  def_method(
+      streams, "multiply_scaled",
+      +[](cudaStream_t stream, const Prepared& prepared, uintptr_t a, uintptr_t b, uintptr_t c,
+          const Scalar& alpha, const Scalar& beta, uintptr_t addend) {
+        Product product = prepared.at(a, b, c);
+        product.alpha = alpha, product.beta = beta, product.addend.data = pointer(addend);
         multiply(prepared.algorithm, product, stream);
       });
   def_method(

@@ -14,8 +14,6 @@ DEVICE void multiply(const Problem& problem, const TileOrder& tiles) {
   using S = Sum<T>;
   using Four = Packet<S, 4>;
   constexpr int kDepth = sizeof(S) > 8 ? 8 : 16, kGroups = Side / 64;
-  // Floating sums have two levels, so that the error grows with about the fourth root of k.
-  constexpr int kInnerDepth = 64;
   constexpr bool kTwoLevels = std::is_floating_point_v<S> || kIsComplex<S>;
   __shared__ Four
       panels[2][2][kDepth][Side / 4 + 1];  // [turn][operand][k][line], padded against bank conflicts
@@ -34,6 +32,7 @@ DEVICE void multiply(const Problem& problem, const TileOrder& tiles) {
       }
     };
 
+    const int inner_depth = inner_sum_depth(item.a.depth / kReals<T>);
     a.fetch(item.a.depth), b.fetch(item.a.depth);
     int turn = 0;
     for (int64_t done = kDepth;; done += kDepth, turn ^= 1) {
@@ -54,7 +53,7 @@ DEVICE void multiply(const Problem& problem, const TileOrder& tiles) {
         });
       }
       if (left <= 0) break;
-      if (kTwoLevels && done % kInnerDepth == 0) {
+      if (kTwoLevels && (done & (inner_depth - 1)) == 0) {
         for_each_entry([](int, int, S& sum, S& total) { total = total + sum, sum = S{}; });
       }
     }

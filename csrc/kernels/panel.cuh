@@ -5,6 +5,10 @@
 
 namespace gemm_ext {
 
+// Floating sums have two levels, so that the error grows with the fourth root of k. This is the length of the
+// inner one: a power of two near the square root.
+DEVICE int inner_sum_depth(int64_t depth) { return 1 << max(4, (64 - __clzll(depth)) / 2); }
+
 // A panel waits in registers between fetch() and stash(), so that its loads overlap the arithmetic on the one
 // before. Neighbouring threads take neighbours in memory, whichever way the operand lies.
 template <class T, int Count, int Depth, int Threads>
@@ -24,8 +28,7 @@ class PanelLoader {
     const int k_left = int(smaller<int64_t>(depth, Depth)) - k_;
     const int inside = along_k_ ? (k_left > 0 ? (lines_left_ + kLineStep - 1) / kLineStep : 0)
                                 : (lines_left_ > 0 ? (k_left + kKStep - 1) / kKStep : 0);
-#pragma unroll
-    for (int i = 0; i < kEntries; ++i) entries_[i] = i < inside ? next_[i * between_entries_] : T{};
+    gather(entries_, next_, between_entries_, inside);
     next_ += between_panels_;
   }
 

@@ -36,6 +36,27 @@ inline constexpr bool kIsHalf = std::is_same_v<T, Half> || std::is_same_v<T, Bfl
 template <class T>
 inline constexpr bool kIsComplex = std::is_same_v<T, Complex<float>> || std::is_same_v<T, Complex<double>>;
 
+// How many real numbers an entry is.
+template <class T>
+inline constexpr int kReals = kIsComplex<T> ? 2 : 1;
+
+template <class T>
+HOST_DEVICE T component(T x, int = 0) {
+  return x;
+}
+template <class Real>
+HOST_DEVICE Real component(Complex<Real> z, int which = 0) {
+  return which ? z.im : z.re;
+}
+
+// A complex product is a real one of twice the depth. A line of A has (re, im) for each entry. Each line of B
+// is `doubled` into (re, -im) and (im, re), which give the two halves of an entry of C.
+template <class S>
+HOST_DEVICE auto embedded(S x, bool doubled, int line, int k) {
+  if (!kIsComplex<S> || !doubled) return component(x, k);
+  return line ? component(x, 1 - k) : k ? -component(x, 1) : component(x, 0);
+}
+
 // An entry as a term of a sum. Signed integers are taken as unsigned, since both wrap to the same bits.
 template <class T>
 HOST_DEVICE auto widen(T x) {
@@ -43,7 +64,7 @@ HOST_DEVICE auto widen(T x) {
     return Truth{x.byte != 0};
   } else if constexpr (kIsHalf<T>) {
     return float(x);
-  } else if constexpr (sizeof(T) < 4) {
+  } else if constexpr (std::is_integral_v<T> && sizeof(T) < 4) {
     return uint32_t(x);
   } else {
     return x;
@@ -61,7 +82,9 @@ using LongSum = std::conditional_t<std::is_same_v<S, float>, double,
 // Converts between an entry, its Sum and its LongSum, rounding once.
 template <class To, class From>
 HOST_DEVICE To convert(From x) {
-  if constexpr (std::is_same_v<To, Bool>) {
+  if constexpr (std::is_same_v<To, From>) {
+    return x;
+  } else if constexpr (std::is_same_v<To, Bool>) {
     return {uint8_t(x.bit)};
   } else if constexpr (kIsComplex<To>) {
     return {decltype(To::re)(x.re), decltype(To::im)(x.im)};
@@ -91,15 +114,15 @@ HOST_DEVICE S multiply_add(S x, S y, S sum) {
   }
 }
 
-// The sum over each group of `lanes` neighbours in a warp, in a fixed order. Every lane gets it.
+// The sum over each group of `lanes` lanes that are `spacing` apart, in a fixed order. Every lane gets it.
 template <class S>
-DEVICE S sum_over_lanes(S value, int lanes = 32) {
+DEVICE S sum_over_lanes(S value, int lanes = 32, int spacing = 1) {
   struct Words {
     uint32_t word[sizeof(S) / 4];
   };
   for (int distance = lanes / 2; distance; distance /= 2) {
     Words other = bit_cast<Words>(value);
-    for (uint32_t& word : other.word) word = __shfl_xor_sync(~0u, word, distance);
+    for (uint32_t& word : other.word) word = __shfl_xor_sync(~0u, word, distance * spacing);
     value = value + bit_cast<S>(other);
   }
   return value;
@@ -165,6 +188,11 @@ void with_type_among(Type type, Visit visit) {
       throw std::invalid_argument("gemm_ext::multiply: the algorithm does not take this type");
     }
   });
+}
+
+template <class Visit>
+void with_floating_type(Type type, Visit visit) {
+  with_type_among<Half, Bfloat16, float, double, Complex<float>, Complex<double>>(type, visit);
 }
 
 inline int size_of(Type type) {

@@ -43,13 +43,12 @@ class Strips {
     const auto blocks = [&](int width) { return pieces * ceil_div(lines, width); };
     while (width_ < kMaxLines && width_ < lines &&
            (kThreads / width_ * run * 2 > source.part_depth ||
-            (!source.lines.runs_along_k() && width_ * sizeof(T) < wide_bytes() &&
+            (!source.lines.runs_along_k() && width_ * sizeof(T) < 64 &&
              blocks(2 * width_) >= queue.device.multiprocessors * 9 / 10))) {
       width_ *= 2;
     }
     per_piece_ = ceil_div(lines, width_), count_ = blocks(width_);
   }
-  static size_t wide_bytes() { return getenv("GX_WIDE") ? atoi(getenv("GX_WIDE")) : 128; }
 
   HOST_DEVICE int64_t count() const { return count_; }
 
@@ -67,8 +66,8 @@ class Strips {
   template <int Run, bool Backwards, class T, class Visit>
   DEVICE void for_each_run(const Lines<T>& lines, int64_t line, int depth, Visit visit) const {
     using Entries = Packet<T, Run>;
-    constexpr int kInFlight = (Backwards ? 64 : 128) / smaller<int>(sizeof(Entries), 64);
-    const int step = kThreads / width_ * Run, first = (threadIdx.x / 4 / width_ * 4 + threadIdx.x % 4) * Run;
+    constexpr int kInFlight = smaller<int>(Backwards ? 2 : 4, 128 / sizeof(Entries));
+    const int step = this->step(Run), first = this->first(Run);
     const int whole_runs = (smaller(int(lines.depth), depth) - first - Run + step) / step;
     const int rounds = max(whole_runs, 0) / kInFlight;
     const T* start = lines.at(line, 0);
@@ -83,17 +82,26 @@ class Strips {
       } else {
 #pragma unroll
         for (int i = 0; i < kInFlight; ++i)
-          runs[i] = gather<Run>(start + (k + i * step) * lines.k_stride, lines.k_stride);
+          gather(runs[i].entry, start + (k + i * step) * lines.k_stride, lines.k_stride);
       }
 #pragma unroll
       for (int i = 0; i < kInFlight; ++i) visit(k + i * step, runs[i]);
     }
+    for_each_single_run<Run>(lines, line, depth, visit, rounds * kInFlight * step);
+  }
+
+  // The same with one read in flight, for a visit that takes long.
+  template <int Run, class T, class Visit>
+  DEVICE void for_each_single_run(const Lines<T>& lines, int64_t line, int depth, Visit visit,
+                                  int from = 0) const {
 #pragma unroll 1
-    for (int k = first + rounds * kInFlight * step; k < depth; k += step)
-      visit(k, lines.template run<Run>(line, k));
+    for (int k = from + first(Run); k < depth; k += step(Run)) visit(k, lines.template run<Run>(line, k));
   }
 
  private:
+  DEVICE int first(int run) const { return (threadIdx.x / 4 / width_ * 4 + threadIdx.x % 4) * run; }
+  DEVICE int step(int run) const { return kThreads / width_ * run; }
+
   int width_ = 8, parts_ = 1;
   int64_t per_piece_ = 0, count_ = 0;
 };

@@ -50,6 +50,30 @@ DEVICE void mma(S* d, const uint32_t (&a)[4], uint32_t b0, uint32_t b1) {
   }
 }
 
+// d += a b, for 16 rows, 8 columns and 8 values of k. The floats must fit in tf32's 11 bits.
+DEVICE void mma_wide(float* d, const float (&rows)[4], const float (&columns)[2]) {
+  const uint32_t a[] = {__float_as_uint(rows[0]), __float_as_uint(rows[1]), __float_as_uint(rows[2]),
+                        __float_as_uint(rows[3])};
+  const uint32_t b0 = __float_as_uint(columns[0]), b1 = __float_as_uint(columns[1]);
+  MMA("k8.row.col.f32.tf32.tf32.f32", "+f");
+}
+
+DEVICE void mma_wide(double* d, const double (&a)[4], const double (&b)[2]) {
+#if __CUDA_ARCH__ >= 900
+  asm("mma.sync.aligned.m16n8k8.row.col.f64.f64.f64.f64 {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9},"
+      " {%0, %1, %2, %3};"
+      : "+d"(d[0]), "+d"(d[1]), "+d"(d[2]), "+d"(d[3])
+      : "d"(a[0]), "d"(a[1]), "d"(a[2]), "d"(a[3]), "d"(b[0]), "d"(b[1]));
+#else
+#pragma unroll
+  for (int i = 0; i < 4; ++i) {
+    asm("mma.sync.aligned.m8n8k4.row.col.f64.f64.f64.f64 {%0, %1}, {%2}, {%3}, {%0, %1};"
+        : "+d"(d[i % 2 * 2]), "+d"(d[i % 2 * 2 + 1])
+        : "d"(a[i]), "d"(b[i / 2]));
+  }
+#endif
+}
+
 #undef MMA
 
 }  // namespace gemm_ext::ptx

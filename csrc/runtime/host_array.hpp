@@ -41,6 +41,14 @@ class HostArray {
     });
   }
 
+  // Makes the system map the pages that scatter() is about to write, and may change their entries.
+  void touch(int64_t first, int64_t count) const {
+    if (axes_.back().second != size_) return;
+    for_each_row(first, count, [&](volatile char* row, int64_t, int64_t entries) {
+      for (int64_t i = 0; i < entries * size_; i += 4096) row[i] = 0;
+    });
+  }
+
  private:
   template <class Visit>
   void for_each_row(int64_t first, int64_t count, Visit visit) const {

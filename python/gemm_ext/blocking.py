@@ -115,13 +115,25 @@ class Scheduler:
                 f"and may take only {self.budget}; raise memory_limit or free some memory"
             )
         while schedule.copy_seconds > 4 * STEP_OVERHEAD:
-            faster = [
-                x for x in self._cuts(schedule) if x.excess == 1 and x.seconds < 0.99 * schedule.seconds
-            ]
+            rivals = self._cuts(schedule)
+            if schedule.seconds > 20 * SEARCH_SECONDS:
+                rivals += self._trades(schedule)
+            faster = [x for x in rivals if x.excess == 1 and x.seconds < 0.99 * schedule.seconds]
             if not faster:
                 break
             schedule = min(faster, key=lambda x: x.seconds)
         return schedule
+
+    def _trades(self, schedule: Schedule) -> list[Schedule]:
+        """Takes back a cut of m or n, and pays for it with one or two others."""
+        trades = []
+        for axis in (M, N) * (not self.problem.symmetric):
+            if schedule.counts[axis] > 1:
+                block = list(schedule.block)
+                block[axis] = min(2 * block[axis], self.problem.extents[axis])
+                for cut in self._cuts(self._cost(tuple(block))):
+                    trades += [cut, *self._cuts(cut)]
+        return trades
 
     def _cuts(self, schedule: Schedule) -> list[Schedule]:
         block = schedule.block

@@ -8,9 +8,9 @@ from gemm_ext.dtypes import DType
 from gemm_ext.hardware import Algorithm, Device
 from gemm_ext.layout import Layout
 
-# Sums in float32 meet the bound for halves only so far; parts of k are then added in a wider type.
-LONGEST_HALF_SUM = 1 << 18
 SHORTEST_K_PART = 256
+COPY_LATENCY = 4e-6
+OVERLAP = 3  # arithmetic and memory traffic hide each other only in part: they add up as a norm of this order
 
 
 class Size(NamedTuple):
@@ -24,15 +24,18 @@ class Size(NamedTuple):
     """How many of the matrices of `a` are distinct."""
     b_count: int
     dtype: DType
+    symmetric: bool = False
+    unaligned: tuple[bool, bool] = (False, False)
 
     @classmethod
-    def of(cls, a: Layout, b: Layout, dtype: DType) -> "Size":
+    def of(cls, a: Layout, b: Layout, dtype: DType, symmetric: bool = False) -> "Size":
         *batch, m, k = a.shape
         count, n = prod(batch), b.shape[-1]
         a_count, b_count = prod(a.stored_shape[:-2]), prod(b.stored_shape[:-2])
         if b_count == 1 and a_count == count and a.is_dense:
-            return cls(1, count * m, k, n, 1, 1, dtype)  # a stack times one matrix is one tall product
-        return cls(count, m, k, n, a_count, b_count, dtype)
+            count, m, a_count = 1, count * m, 1  # a stack times one matrix is one tall product
+        unaligned = _is_unaligned(a, k_axis=-1), _is_unaligned(b, k_axis=-2)
+        return cls(count, m, k, n, a_count, b_count, dtype, symmetric and m == n, unaligned)
 
     @property
     def operand_bytes(self) -> int:
@@ -52,29 +55,58 @@ class Estimate(NamedTuple):
 
 def estimate(device: Device, algorithm: Algorithm, size: Size) -> Estimate:
     """The cost of a launch, with k split where the tiles alone would leave the device idle."""
-    tile_m, _, tile_n = algorithm.tile
-    tiles = size.count * _ceil(size.m, tile_m) * _ceil(size.n, tile_n)
-    fewest = most = 1
-    if algorithm.splits_k and tiles and size.k:
-        fewest = _ceil(size.k, LONGEST_HALF_SUM) if size.dtype in dtypes.HALVES else 1
-        most = max(fewest, min(algorithm.slots // tiles, size.k // SHORTEST_K_PART))
-    options = (_with_parts(device, algorithm, size, tiles, parts) for parts in {fewest, most})
-    return min(options, key=lambda option: option.seconds)
-
-
-def _with_parts(device: Device, algorithm: Algorithm, size: Size, tiles: int, parts: int) -> Estimate:
+    count, m, k, n, a_count, b_count, dtype, symmetric, unaligned = size
     tile_m, tile_k, tile_n = algorithm.tile
-    depth = _round_up(_ceil(size.k, parts), tile_k)
-    tile_work = 2 * tile_m * tile_n * (depth + algorithm.tile_overhead)
-    arithmetic = _round_up(tiles * parts, algorithm.slots) * tile_work / algorithm.rates[size.dtype]
-    padded = size._replace(m=_round_up(size.m, tile_m), k=depth * parts, n=_round_up(size.n, tile_n))
-    partials = 0 if parts == 1 else parts * size._replace(dtype=dtypes.accumulator(size.dtype)).result_bytes
+    if algorithm.turns and n > m:
+        tile_m, tile_n = tile_n, tile_m
+    rows, columns = _round_up(m, tile_m), _round_up(n, tile_n)
+    tiles = count * (rows // tile_m) * (columns // tile_n)
+    if symmetric and device.link:
+        tiles = min(
+            tiles, _ceil(tiles * (m + 2 * max(tile_m, tile_n)), 2 * m)
+        )  # the triangle, in pairs of tiles
+
+    choices = {1}
+    if algorithm.splits_k and tiles and k:
+        fewest = _ceil(k, algorithm.longest_half_sum) if dtype in dtypes.HALVES else 1
+        # Enough parts to fill the device once, or so often that a last, half-empty round matters little.
+        fills = (
+            (rounds * algorithm.slots // tiles for rounds in (1, 2, 6)) if tiles < 4 * algorithm.slots else ()
+        )
+        choices = {fewest, *(max(fewest, min(parts, k // SHORTEST_K_PART)) for parts in fills)}
+
+    line_bytes = _round_up(k, tile_k) * dtype.itemsize
+    lines = a_count * rows + b_count * columns
+    copied = (
+        (unaligned[0] * a_count * m + unaligned[1] * b_count * n) * line_bytes * algorithm.copies_unaligned
+    )
+    packed = (a_count * m + b_count * n) * line_bytes / (2 if symmetric and device.link else 1)
+    fixed = algorithm.latency + count * algorithm.matrix_latency + COPY_LATENCY * bool(copied)
+    fixed += (algorithm.packing * packed + 3 * copied) / device.bandwidth
     streaming = (size.operand_bytes + size.result_bytes) / device.bandwidth
-    passes = (algorithm.packing * padded.operand_bytes + 2 * partials) / device.bandwidth
-    seconds = algorithm.latency * (1 if parts == 1 else 1.5) + passes + max(arithmetic, streaming)
-    panel = padded._replace(k=min(padded.k, algorithm.scratch_depth))
-    scratch = algorithm.operand_scratch * panel.operand_bytes + algorithm.result_scratch * size.result_bytes
-    return Estimate(seconds, int(scratch) + partials, parts, algorithm)
+    seconds_per_k = 2 * tile_m * tile_n / algorithm.rates[dtype]
+    if max(m * k, k * n, m * n) > algorithm.largest_matrix:
+        seconds_per_k *= 100
+    scratch = algorithm.operand_scratch * lines * min(line_bytes, algorithm.scratch_depth * dtype.itemsize)
+    scratch += algorithm.result_scratch * size.result_bytes + copied
+
+    def with_parts(parts: int) -> Estimate:
+        depth = _round_up(_ceil(k, parts), tile_k) + algorithm.tile_overhead
+        arithmetic = _round_up(tiles * parts, algorithm.slots) * depth * seconds_per_k
+        seconds = fixed + (arithmetic**OVERLAP + streaming**OVERLAP) ** (1 / OVERLAP)
+        partials = 0 if parts == 1 else parts * count * m * n * max(dtype.itemsize, 4)
+        seconds += COPY_LATENCY * bool(partials) + 3 * partials / device.bandwidth
+        return Estimate(seconds, int(scratch) + partials, parts, algorithm)
+
+    return min(map(with_parts, sorted(choices)), key=lambda option: option.seconds)
+
+
+def _is_unaligned(x: Layout, k_axis: int) -> bool:
+    """Only 16-bit entries may lie side by side in neighbouring lines, rather than along k."""
+    size = x.dtype.itemsize
+    steps = sorted(step for extent, step in zip(x.shape, x.strides, strict=True) if extent > 1 and step)
+    turned = size != 2 and x.shape[k_axis] > 1 and x.strides[k_axis] != size
+    return turned or steps[:1] != [size] or any(step % 16 for step in steps[1:])
 
 
 def _ceil(total: int, part: int) -> int:

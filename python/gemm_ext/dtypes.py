@@ -1,5 +1,7 @@
 """The types that back ends compute in, and NumPy's rules for choosing among them."""
 
+from collections.abc import Sequence
+from functools import reduce
 from typing import Any, TypeAlias
 
 import ml_dtypes
@@ -21,6 +23,9 @@ FLOATING = (*HALVES, FLOAT32, FLOAT64, COMPLEX64, COMPLEX128)
 NUMERIC = (BOOL, *INTEGERS, *FLOATING)
 """Every device can store these, though it may not multiply them all."""
 
+WIDER = {FLOAT16: FLOAT32, BFLOAT16: FLOAT32, np.dtype(np.int8): np.dtype(np.int32)}
+"""The results that tensor cores give from narrow operands."""
+
 
 def native(dtype: DType) -> DType:
     """The same type in this machine's byte order."""
@@ -39,3 +44,9 @@ def promote(a: DType, b: DType, requested: DType | None, out: DType | None) -> D
     signature = (None, None, None if requested is None else type(requested))
     chosen = rules.resolve_dtypes((a, b, out), signature=signature)  # type: ignore[arg-type]
     return chosen[2]
+
+
+def promote_all(types: Sequence[DType], requested: DType | None, out: DType | None = None) -> DType:
+    """`promote` for any number of operands."""
+    dtype = reduce(lambda x, y: promote(x, y, requested, None), types, types[0])
+    return promote(dtype, dtype, requested, out)

@@ -8,6 +8,9 @@ from gemm_ext.dtypes import DType
 
 UNLIMITED = sys.maxsize
 
+WIDENING = "widening"
+"""Stands in `Algorithm.methods` for "auto" with a result in `dtypes.WIDER`; its rates go by the operands' type."""
+
 
 @dataclass(frozen=True, eq=False)
 class Algorithm:
@@ -38,6 +41,18 @@ class Algorithm:
     max_k: int = UNLIMITED
     splits_k: bool = False
     """Whether it honours `Launch.k_parts`."""
+    longest_half_sum: int = 1 << 18
+    """Its sums in float32 meet the bound for halves only so far; longer ones are cut into parts of k."""
+    turns: bool = False
+    """Whether it lays the tile's m along the longer side of the result."""
+    largest_matrix: int = UNLIMITED
+    """The most entries in a matrix that it is fast for."""
+    matrix_latency: float = 0.0
+    """Seconds more for each product of a stack."""
+    copies_unaligned: bool = False
+    """Whether it copies an operand whose rows do not start on multiples of 16 bytes."""
+    rewrites: bool = False
+    """Whether it may write an entry twice, and so needs a second result in order to accumulate."""
 
 
 @dataclass(frozen=True)

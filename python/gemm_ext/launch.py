@@ -45,7 +45,7 @@ class Launch:
     dtype: DType
     """Of `a` and `b`."""
     result_dtype: DType
-    """Of `c`: `dtype` or its accumulator."""
+    """Of `c`: `dtype`, or `dtypes.WIDER` of it."""
     batch: tuple[BatchAxis, ...]
     """At most MAX_BATCH_AXES, slowest first."""
     m: int
@@ -92,7 +92,7 @@ def prepare(
         if len(rows) == 1:
             m, a_row, c_row, addend_row = rows[0]
             batch.pop()
-    k_parts = costs.estimate(device, algorithm, costs.Size.of(a, b, a.dtype)).k_parts
+    k_parts = costs.estimate(device, algorithm, costs.Size.of(a, b, a.dtype, symmetric)).k_parts
     strides = (a_row, a_column), (b_row, b_column), (c_row, c_column)
     return Launch(
         algorithm.name,

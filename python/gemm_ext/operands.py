@@ -39,6 +39,12 @@ class Problem:
     conjugate_a: bool = False
     symmetric: bool = False
     """Whether `b` is the transposed view of `a`."""
+    widens: bool = False
+    """Whether the operands are not cast after all, since the device gets `dtype` from them as they are."""
+
+    @property
+    def operand_dtype(self) -> DType:
+        return dtypes.native(self.a.dtype) if self.widens else self.dtype
 
     @property
     def extents(self) -> Shape:

@@ -8,7 +8,7 @@ from math import prod
 from gemm_ext import blocking, dtypes, launch
 from gemm_ext.blocking import Residence, Schedule, Scheduler
 from gemm_ext.errors import DeviceError
-from gemm_ext.hardware import Device
+from gemm_ext.hardware import WIDENING, Device
 from gemm_ext.launch import Launch
 from gemm_ext.layout import Layout
 from gemm_ext.operands import Problem, gather_rows
@@ -71,7 +71,8 @@ class Plan:
         """The launch that is the whole of it, if the arrays can be used where they lie."""
         problem = self.problem
         layouts = problem.a, problem.b, problem.c
-        in_place = self.device.link and all(self.residence) and all(x.dtype == problem.dtype for x in layouts)
+        wanted = problem.operand_dtype, problem.operand_dtype, problem.dtype
+        in_place = self.device.link and all(self.residence) and tuple(x.dtype for x in layouts) == wanted
         if not in_place or self.blocks != 1 or problem.conjugate_a:
             return None
         return launch.prepare(self.device, self.schedule.step.algorithm, *layouts, False, problem.symmetric)
@@ -118,9 +119,13 @@ def on_device(
         raise DeviceError(_refusal(device, problem, settings.method))
     if device.link:  # on the CPU, NumPy may get the arrays as the caller shaped them
         problem = gather_rows(problem)
+    narrow = dtypes.native(problem.a.dtype)
+    is_wider = narrow == dtypes.native(problem.b.dtype) and (narrow, problem.dtype) in dtypes.WIDER.items()
+    if is_wider and settings.method == "auto" and device.algorithms_for(narrow, WIDENING):
+        problem = replace(problem, widens=True)
     budget = device.budget(settings.memory_limit)
     costed = problem if problem.dtype in dtypes.NUMERIC else _as_float64(problem)
-    algorithms = device.algorithms_for(costed.dtype, settings.method)
+    algorithms = device.algorithms_for(costed.operand_dtype, WIDENING if problem.widens else settings.method)
     schedule = Scheduler(costed, residence, device, algorithms, settings.method, budget).best()
     return Plan(problem, residence, device, schedule, reason)
 

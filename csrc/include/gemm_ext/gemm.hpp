@@ -6,6 +6,7 @@
 
 #include <cuda_runtime_api.h>
 
+#include <cmath>
 #include <cstdint>
 #include <vector>
 
@@ -29,13 +30,34 @@ enum class Type {
   kComplex128,
 };
 
+/// All but the first three keep the accuracy contract. Those from kMma16 on need compute capability 8.0.
 enum class Algorithm {
-  kNaive,     ///< One thread for each entry. Every type.
-  kTiled,     ///< Tiles in shared memory. Every type.
-  kKahan,     ///< The same, with compensated sums.
-  kFma,       ///< 64 x 64 tiles in registers. Every type.
-  kFmaLarge,  ///< 128 x 128 tiles in registers. float32.
-  kSplit,     ///< Guarded products of 16-bit slices on the tensor cores. float32 and complex64.
+  kNaive,      ///< One thread for each entry. Every type.
+  kTiled,      ///< Tiles in shared memory. Every type.
+  kKahan,      ///< The same, with compensated sums.
+  kFma,        ///< 64 x 64 tiles in registers. Every type.
+  kFmaLarge,   ///< 128 x 128 tiles in registers. float32.
+  kVectors,    ///< For very few rows or columns. Every type.
+  kStacks,     ///< For stacks of tiny matrices. Every type.
+  kExactSums,  ///< Correctly rounded, one term at a time. Floating types.
+  kMma16,      ///< 16 x 16 tiles on the tensor cores, in float64 (halves in tf32). Floating types.
+  kMma32,      ///< The same, 32 x 32.
+  kMma64,      ///< The same, 64 x 64.
+  kMma128,     ///< The same, 128 x 128. Not for halves.
+  kMmaNarrow,  ///< The same, 128 x 16 or 16 x 128.
+  kSplit,      ///< Guarded products of 16-bit slices. float32, complex64, and halves with a wide result.
+  kTensor,     ///< The tensor cores' own types: float16, bfloat16, 8-bit integers and bool.
+  kResidues,   ///< Products modulo small numbers. Wider integers, float64, complex128. Waits for `stream`.
+  kExactResidues,  ///< The same, correctly rounded. Floating types.
+};
+
+/// A factor for a product of any type.
+struct Scalar {
+  Scalar(double re, double im = 0) : re(re), im(im), integer(std::abs(re) < 0x1p63 ? int64_t(re) : 0) {}
+
+  double re, im;
+  /// What integer types and bool use.
+  int64_t integer;
 };
 
 /// Entry (i, j) is at data[i * row_stride + j * column_stride]. Strides count entries, and may be any
@@ -49,12 +71,12 @@ struct Matrix {
 
 /// An axis of a stack of products: its size, and the stride of each array along it.
 struct BatchAxis {
-  int64_t size, a, b, c;
+  int64_t size, a, b, c, addend = 0;
 };
 
 inline constexpr int kMaxBatchAxes = 4;
 
-/// c = a b, where a is m x k and b is k x n. `c` must not overlap the others.
+/// c = alpha a b + beta addend, where a is m x k and b is k x n. `c` must not overlap `a` or `b`.
 struct Product {
   Type type = Type::kFloat32;
   int64_t m = 0, k = 0, n = 0;
@@ -63,11 +85,13 @@ struct Product {
   /// Slowest first.
   std::vector<BatchAxis> batch;
   /// Cuts k into parts that run side by side and are added in a fixed order, to fill the device.
+  /// Halves keep their bound of 2 u for parts of up to 8192.
   int k_parts = 1;
-  /// `c` is float32, while the operands are float16 or bfloat16.
+  /// `c` is float32 for operands of float16 or bfloat16, or with kTensor int32 for operands of int8.
   bool wide_result = false;
-  /// c += a b. Otherwise `c` is never read.
-  bool accumulate = false;
+  Scalar alpha = 1, beta = 0;
+  /// Of the type of `c`, and may be `c` itself. Not read if beta is zero.
+  Matrix<const void*> addend;
   /// `b` is the transposed view of `a`: one triangle is computed, and mirrored.
   bool symmetric = false;
   /// Use no kernel for a card newer than this: 80 takes mma.sync instead of Hopper's wgmma.

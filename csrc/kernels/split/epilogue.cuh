@@ -1,8 +1,8 @@
 // Undoes the scaling, stores the entries, and lists those that the guard doubts.
 #pragma once
 
+#include "kernels/fragment.cuh"
 #include "kernels/split/pack.cuh"
-#include "kernels/tensor/store.cuh"
 
 namespace gemm_ext::split {
 
@@ -23,8 +23,7 @@ struct Epilogue {
 
   template <class Fragment>
   DEVICE void finish(Fragment& sums, Tile tile, char* staging) const {
-    const tensor::Window<T> c(problem.item<T>(tile.item).c, problem.m, problem.n, tile.row,
-                              tile.column / kReals<T>);
+    const Window<T> c(problem.item<T>(tile.item).c, problem.m, problem.n, tile.row, tile.column / kReals<T>);
     if (c.rows <= 0 || c.columns <= 0) return;
     const LinePointers lines = lines_of(tile);
     Line my_rows[Fragment::kRows];
@@ -57,14 +56,13 @@ struct Epilogue {
         doubted |= uint64_t(in_doubt(row, column, sum, value)) << bit;
         sum = value;
       });
-      if (doubted) list<Fragment>(doubted, tile, c.rows, c.columns);
+      if (__any_sync(~0u, doubted != 0)) list<Fragment>(doubted, tile, c.rows, c.columns);
     } else {
       for_each_sum([](float& sum, Line row, Line column, int) {
         sum *= power_of_two(row.exponent + column.exponent);
       });
     }
-    tensor::store_fragment<Fragment>(
-        c, staging, [&](int r, int p) { return float2{sums.at(r, p, 0), sums.at(r, p, 1)}; });
+    store_sums(c, staging, sums);
   }
 
  private:
@@ -91,8 +89,19 @@ struct Epilogue {
     for (int r = 0; r < Fragment::kRows; ++r)
       mask |= Fragment::row(r) < rows_inside ? row_mask << r * kPerRow : 0;
     doubted &= mask;
-    if (!doubted) return;
-    int64_t place = atomicAdd(doubts.count, __popcll(doubted));
+    // One atomic for each warp, and none once the list has overflowed: hostile input would flood the counter.
+    const int lane = threadIdx.x % 32, mine = __popcll(doubted);
+    int so_far = mine;
+    for (int distance = 1; distance < 32; distance *= 2) {
+      const int below = __shfl_up_sync(~0u, so_far, distance);
+      if (lane >= distance) so_far += below;
+    }
+    int64_t place = 0;
+    if (lane == 31) {
+      place = __ldcg(doubts.count);
+      if (place <= doubts.capacity) place = atomicAdd(doubts.count, so_far);
+    }
+    place = __shfl_sync(~0u, place, 31) + so_far - mine;
     for (; doubted && place < doubts.capacity; doubted &= doubted - 1) {
       const int bit = __ffsll(doubted) - 1;
       const int64_t row = tile.row + Fragment::row(bit / kPerRow);

@@ -1,7 +1,4 @@
 // Scales and slices both operands into the main loop's layout, and sums up each line for the guard.
-//
-// A complex product is a real one of twice the depth: a line of A has (re, im) for each entry, and each line
-// of B becomes two, (re, -im) and (im, re), which give the two halves of an entry of C.
 #pragma once
 
 #include "arithmetic/split.hpp"
@@ -10,15 +7,12 @@
 
 namespace gemm_ext::split {
 
-template <class T>
-constexpr int kReals = kIsComplex<T> ? 2 : 1;
-
 template <class Format>
 struct Product {
-  using Input = std::conditional_t<std::is_same_v<Format, Float16Pair>, Half, Bfloat16>;
+  using Input = std::conditional_t<std::is_same_v<Format, Bfloat16Triple>, Bfloat16, Half>;
   static constexpr int kSlices = Format::kSlices;
   static constexpr float kLift = Format::kLift;
-  static constexpr bool kAcrossA = false, kAcrossB = false;
+  static constexpr bool kRounds = true, kAcrossA = false, kAcrossB = false;
 
   // Of `depth` real entries, in whole cache lines.
   static int64_t bytes(int64_t depth) { return round_up(depth, kSlices == 2 ? 32 : 64) * kSlices * 2; }
@@ -38,12 +32,12 @@ struct Packing {
 
 template <class T>
 DEVICE Packet<float, kRun> reals_of(Packet<T, kRun / kReals<T>> entries, bool doubled, int64_t line) {
-  if constexpr (kIsComplex<T>) {
-    for (T& z : entries.entry) {
-      if (doubled) z = line % 2 ? T{z.im, z.re} : T{z.re, -z.im};
-    }
+  Packet<float, kRun> reals;
+#pragma unroll
+  for (int i = 0; i < kRun; ++i) {
+    reals[i] = embedded(widen(entries[i / kReals<T>]), doubled, line % 2, i % kReals<T>);
   }
-  return bit_cast<Packet<float, kRun>>(entries);
+  return reals;
 }
 
 template <class Format, class T>

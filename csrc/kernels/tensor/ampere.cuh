@@ -2,8 +2,9 @@
 // multiplies 32 x 64 of a 128 x 128 tile. It fits the 99 KiB of shared memory that the smaller cards have.
 #pragma once
 
+#include "kernels/fragment.cuh"
 #include "kernels/launch.cuh"
-#include "kernels/tensor/store.cuh"
+#include "kernels/tensor/work.cuh"
 #include "ptx/mma.cuh"
 
 namespace gemm_ext::tensor::ampere {
@@ -85,7 +86,7 @@ DEVICE void multiply_stage(Sums& sums, Sums& cross, uint32_t stage, int row, int
         const int r = term % 2, q = term / 2 % 2, i = term / 4 % kSlices, j = term / 4 / kSlices;
         const auto multiply = [&](auto* into) { ptx::mma<Input>(into, a[r][i], b[j][q], b[j][q + 2]); };
         auto* sum = &sums.at(2 * r, p + q, 0);
-        if constexpr (kSlices == 1) {
+        if constexpr (!Product::kRounds) {
           multiply(sum);
         } else if (i + j == 0) {
           float first[4] = {};  // the tensor core truncates, so the running sum stays outside it
@@ -101,7 +102,7 @@ DEVICE void multiply_stage(Sums& sums, Sums& cross, uint32_t stage, int row, int
 }
 
 template <class Product, class Epilogue>
-__global__ __launch_bounds__(kThreads, Product::kSlices == 1 ? 2 : 1) void main_loop(
+__global__ __launch_bounds__(kThreads, Product::kRounds ? 1 : 2) void main_loop(
     const __grid_constant__ Work work, TileOrder tiles, const __grid_constant__ Epilogue epilogue) {
 #if __CUDA_ARCH__ >= 800
   extern __shared__ __align__(1024) char swizzled[];
@@ -134,7 +135,8 @@ __global__ __launch_bounds__(kThreads, Product::kSlices == 1 ? 2 : 1) void main_
       for (int i = 0; i < 64; ++i) sums.value[i] = fmaf(cross.value[i], 1 / Product::kLift, sums.value[i]);
     }
     __syncthreads();  // the ring now serves for staging
-    epilogue.finish(sums, {tile.item, tile.row + row, tile.column + column}, swizzled + warp * kStagingBytes);
+    epilogue.finish(sums, {tile.item, tile.row + row, tile.column + column},
+                    swizzled + warp * staging_bytes(kLongestStagedRow));
     reclaim_staging();
     __syncthreads();
   }

@@ -4,25 +4,22 @@
 // speed.
 #pragma once
 
+#include "kernels/fragment.cuh"
 #include "kernels/launch.cuh"
-#include "kernels/tensor/store.cuh"
+#include "kernels/tensor/work.cuh"
 #include "ptx/wgmma.cuh"
-
-#ifndef PAIR_UNITS
-#define PAIR_UNITS 2
-#endif
 
 namespace gemm_ext::tensor::hopper {
 
 constexpr int kHeight = 128, kConsumerWarps = 8, kThreads = 384;
 constexpr int kStageDepth = 128;                     // bytes of each line
 constexpr int kBoxLines = 64, kBoxBytes = 64 * 128;  // of one load
-constexpr int kRingBytes = 192 << 10;
+constexpr int kRingBytes = 192 << 10, kStagingBytes = staging_bytes(kLongestStagedRow);
 constexpr int kSharedBytes = kRingBytes + kConsumerWarps * kStagingBytes + 128;
 
-// Slices need three sets of accumulators.
+// Rounded sums need up to three sets of accumulators.
 template <class Product>
-constexpr int kWidth = Product::kSlices == 1 ? 256 : 128;
+constexpr int kWidth = Product::kRounds ? 128 : 256;
 
 // A place in the ring. A stage is the boxes of A and then those of B, with a barrier each for full and empty.
 template <class Product>
@@ -45,7 +42,7 @@ struct Cursor {
 // The tensor core truncates its sum, so that of the first slices is taken out after this many instructions
 // and added with rounding. More would show as a bias on positive data.
 template <class Product>
-constexpr int kUnitsPerSum = Product::kSlices == 2 ? PAIR_UNITS : 4;
+constexpr int kUnitsPerSum = Product::kSlices == 2 ? 2 : 4;
 template <class Product>
 constexpr int kStagesPerStep = kUnitsPerSum<Product> * Product::kSlices * kUnitBytes / kStageDepth;
 
@@ -105,7 +102,7 @@ class Consumer {
       : next_{ring}, oldest_{ring}, cluster_(cluster), group_(group) {}
 
   DEVICE void multiply(Sums& sums, int steps) {
-    if constexpr (Product::kSlices == 1) {
+    if constexpr (!Product::kRounds) {
       multiply_plain(sums.value, steps);
     } else {
       multiply_slices(sums.value, steps);
@@ -266,10 +263,12 @@ inline CUtensorMap tensor_map(const Operand& x) {
 
 template <class Product, class Epilogue>
 void multiply(const Shape& shape, const Work& work, const Epilogue& epilogue, const Queue& queue) {
-  // With a short, odd number of tile rows, the idle half of the last pair would cost more than sharing gains.
-  const int64_t rows = ceil_div(shape.m, kHeight);
-  int cluster = rows % 2 == 0 || rows > 16 ? 2 : 1;
-  if (getenv("GX_CLUSTER")) cluster = 1;
+  // Pairs gain a few percent, which an idle block in the last row must not eat up.
+  const auto rounds = [&](int cluster) {
+    const int64_t count = TileOrder(shape, cluster * kHeight, kWidth<Product>).count();
+    return ceil_div(count * cluster, queue.device.multiprocessors);
+  };
+  const int cluster = shape.m > kHeight && rounds(2) <= 1.03 * rounds(1) ? 2 : 1;
   const TileOrder tiles(shape, cluster * kHeight, kWidth<Product>);
   queue.launch_persistent<main_loop<Product, Epilogue>>(
       {tiles.count() * cluster, kThreads, kSharedBytes, cluster}, tensor_map(work.a), tensor_map(work.b),

@@ -15,8 +15,7 @@ void multiply(const Shape& shape, const Work& work, const Epilogue& epilogue, co
     }
   }
   if (queue.capability == 90) return hopper::multiply<Product>(shape, work, epilogue, queue);
-  if (queue.capability >= 80) return ampere::multiply<Product>(shape, work, epilogue, queue);
-  throw std::invalid_argument("gemm_ext::multiply: the algorithm needs compute capability 8.0 or later");
+  ampere::multiply<Product>(shape, work, epilogue, queue);
 }
 
 }  // namespace gemm_ext::tensor

@@ -4,7 +4,8 @@
 //   Input     Half, Bfloat16 or int8_t
 //   kSlices   1, or the number of slices of each entry. Every 32 bytes of a line then hold one slice of 16
 //             entries. Slices i and j are multiplied where i + j < kSlices.
-//   kLift     with slices: by what factor all but the first are stored too large
+//   kRounds   whether to keep the running sum outside the tensor core, which truncates
+//   kLift     if so: by what factor all slices but the first are stored too large
 //   kAcrossA, kAcrossB   whether an operand's lines lie side by side, instead of each along k
 //
 // An Epilogue says what becomes of the sums:
@@ -23,7 +24,7 @@ template <class InputType, bool AcrossA = false, bool AcrossB = false>
 struct PlainProduct {
   using Input = InputType;
   static constexpr int kSlices = 1;
-  static constexpr bool kAcrossA = AcrossA, kAcrossB = AcrossB;
+  static constexpr bool kRounds = false, kAcrossA = AcrossA, kAcrossB = AcrossB;
 };
 
 template <class Product>
@@ -54,18 +55,10 @@ struct Work {
   }
 };
 
-// A thread's share of its warp's 8 Rows x 8 Pairs sums: in each 8 x 8, two neighbours in a row.
-template <class S, int Rows, int Pairs>
-struct Fragment {
-  static constexpr int kRows = Rows, kPairs = Pairs;
-
-  S value[Rows * Pairs * 2];
-
-  DEVICE S& at(int r, int p, int e) { return value[(r / 2 * Pairs + p) * 4 + r % 2 * 2 + e]; }
-  // Counted from the warp's first entry.
-  DEVICE static int row(int r) { return 8 * r + threadIdx.x % 32 / 4; }
-  DEVICE static int column(int p) { return 8 * p + threadIdx.x % 4 * 2; }
-};
+// Lines that follow each other without gaps, as packing leaves them.
+inline Operand packed(const void* data, int64_t line_bytes, int64_t lines, int64_t matrices) {
+  return {data, line_bytes, lines, matrices, line_bytes, lines * line_bytes};
+}
 
 // Numbers the distinct matrices of each operand, so that a broadcast one is packed once.
 struct DistinctMatrices {

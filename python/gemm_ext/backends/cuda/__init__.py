@@ -12,7 +12,7 @@ from gemm_ext.backends.protocol import Backend, Pending
 from gemm_ext.dtypes import DType
 from gemm_ext.errors import DeviceError
 from gemm_ext.hardware import Device
-from gemm_ext.launch import Launch
+from gemm_ext.launch import Launch, Scaling
 from gemm_ext.layout import Layout, merge_axes
 from gemm_ext.view import HostArray, View, address_of
 
@@ -34,14 +34,15 @@ class CudaBackend:
         return self if stream in _DEFAULT_STREAMS else CudaBackend(self._ordinal, self.device, stream)
 
     def empty(self, layout: Layout) -> View:
-        return View(*self._stream.allocate(layout.nbytes), *layout)
+        memory, address = self._stream.allocate(layout.nbytes)
+        return View(memory, address, *layout)
 
     def upload(self, source: HostArray, dtype: DType) -> Any:
         stored = dtypes.native(source.dtype)
         if stored not in _TYPE_NUMBERS:
             return self.upload(source.astype(dtype), dtype)
-        memory = self._stream.upload(_describe(source), usable_cores())
-        uploaded = View(*memory, *Layout.dense(source.shape, stored))
+        memory, address = self._stream.upload(_describe(source), usable_cores())
+        uploaded = View(memory, address, *Layout.dense(source.shape, stored))
         return uploaded if stored == dtype else transfers.duplicate(self, uploaded, dtype)
 
     def download(self, source: Any, target: HostArray) -> Pending:
@@ -55,8 +56,15 @@ class CudaBackend:
     def _finish_download(self, source: View, ready: Any, target: HostArray) -> None:
         self._stream.download(source.address, ready, _describe(target), usable_cores())
 
-    def multiply(self, launch: Launch, a: View, b: View, c: View) -> None:
-        self._stream.multiply(_prepare(launch), a.address, b.address, c.address)
+    def multiply(self, launch: Launch, a: View, b: View, c: View, scaling: Scaling | None = None) -> None:
+        if launch.accumulate:
+            scaling = Scaling(1, 1, c)
+        if scaling is None:
+            self._stream.multiply(_prepare(launch), a.address, b.address, c.address)
+            return
+        addend = 0 if scaling.addend is None else address_of(scaling.addend)
+        factors = _scalar(scaling.alpha), _scalar(scaling.beta)
+        self._stream.multiply_scaled(_prepare(launch), a.address, b.address, c.address, *factors, addend)
 
     def copy(self, source: View, target: View, conjugate: bool = False) -> None:
         steps = (tuple(stride // x.dtype.itemsize for stride in x.strides) for x in (source, target))
@@ -99,21 +107,26 @@ def discover() -> list[Backend]:
 
 @lru_cache(maxsize=1024)
 def _prepare(launch: Launch) -> Any:
-    number, most_capability = cards.KERNELS[launch.algorithm]
+    kernel, on_older_cores, _ = launch.algorithm.partition(cards.MMA_SYNC)
+    batch, addend_strides = launch.batch, launch.addend_strides
+    if launch.accumulate:
+        batch, addend_strides = tuple(axis._replace(addend=axis.c) for axis in batch), launch.c_strides
     return _native.cuda.Prepared(
-        number,
+        cards.KERNELS.index(kernel),
         _TYPE_NUMBERS[launch.dtype],
         (launch.m, launch.k, launch.n),
-        launch.a_strides,
-        launch.b_strides,
-        launch.c_strides,
-        launch.batch,
+        (launch.a_strides, launch.b_strides, launch.c_strides, addend_strides),
+        batch,
         launch.k_parts,
         launch.result_dtype != launch.dtype,
-        launch.accumulate,
         launch.symmetric,
-        most_capability,
+        80 if on_older_cores else 1000,
     )
+
+
+def _scalar(x: complex) -> Any:
+    wrapped = (x + 2**63) % 2**64 - 2**63 if isinstance(x, int) else 0
+    return _native.cuda.Scalar(x.real, x.imag, wrapped)
 
 
 def _describe(array: HostArray) -> Any:

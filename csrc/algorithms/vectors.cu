@@ -1,0 +1,90 @@
+// Matrix times vector, at the speed of memory in either order. More columns are taken one by one, close
+// enough in time for the matrix to come from the caches.
+#include "algorithms/algorithms.cuh"
+
+namespace gemm_ext {
+namespace {
+
+constexpr int kThreads = 128, kWarps = kThreads / 32;
+constexpr int kLines = 4;         // for each thread, which share its loads of the vector
+constexpr int kWarpsToFill = 14;  // for each multiprocessor
+
+// How a warp spreads over the matrix: `lanes` threads share a line, and neighbours read neighbours in memory.
+struct Spread {
+  explicit Spread(const Problem& p)
+      : along_k(Lines<char>{nullptr, p.m, p.k, p.a.line_stride, p.a.k_stride}.runs_along_k()) {
+    if (along_k) {
+      while (lanes < 32 && lanes * 8 < p.k) lanes *= 2;
+    }
+    while (lanes < 32 && 32 / lanes * kLines >= 2 * p.m && lanes < p.k) lanes *= 2;
+    groups = ceil_div(p.m, 32 / lanes * kLines);
+    warps = groups * p.n * p.items();
+  }
+
+  bool along_k;
+  int lanes = 1;
+  int64_t groups, warps;
+};
+
+template <class T>
+__global__ __launch_bounds__(kThreads) void vectors(const __grid_constant__ Problem problem, Spread spread) {
+  constexpr int kInFlight = sizeof(T) <= 4 ? 8 : 32 / sizeof(T);
+  await_earlier_kernels();
+  const int lane = threadIdx.x % 32, lanes = spread.lanes, slots = 32 / lanes;
+  const int slot = spread.along_k ? lane / lanes : lane % slots,
+            first_k = spread.along_k ? lane % lanes : lane / slots;
+  for (int64_t warp = int64_t(blockIdx.x) * kWarps + threadIdx.x / 32; warp < spread.warps;
+       warp += int64_t(gridDim.x) * kWarps) {
+    const int64_t rest = warp / problem.n, column = warp - rest * problem.n, index = rest / spread.groups;
+    const int64_t row = (rest - index * spread.groups) * slots * kLines + slot;
+    const Item<T> item = problem.item<T>(index);
+    const int64_t a_step = lanes * item.a.k_stride, b_step = lanes * item.b.k_stride;
+    const T *a[kLines], *b = item.b.at(column, first_k);
+#pragma unroll
+    for (int i = 0; i < kLines; ++i) a[i] = item.a.at(smaller(row + i * slots, problem.m - 1), first_k);
+
+    Sum<T> sums[kLines] = {};
+    const auto add_terms = [&](int inside) {
+      T x[kLines][kInFlight], y[kInFlight];
+#pragma unroll
+      for (int i = 0; i < kLines; ++i) gather(x[i], a[i], a_step, inside), a[i] += kInFlight * a_step;
+      gather(y, b, b_step, inside), b += kInFlight * b_step;
+#pragma unroll
+      for (int i = 0; i < kLines; ++i) {
+        Sum<T> inner{};
+#pragma unroll
+        for (int j = 0; j < kInFlight; ++j) inner = multiply_add(widen(x[i][j]), widen(y[j]), inner);
+        sums[i] = sums[i] + inner;
+      }
+    };
+    int64_t left = (item.a.depth - first_k + lanes - 1) >> (__ffs(lanes) - 1);
+    for (; left >= kInFlight; left -= kInFlight) add_terms(kInFlight);
+    if (left > 0) add_terms(int(left));
+
+#pragma unroll
+    for (int i = 0; i < kLines; ++i) {
+      const Sum<T> sum = sum_over_lanes(sums[i], lanes, spread.along_k ? 1 : slots);
+      if (first_k == 0 && row + i * slots < problem.m) item.c.store(row + i * slots, column, sum);
+    }
+  }
+}
+
+}  // namespace
+
+int vector_parts(const Problem& problem, const Queue& queue) {
+  const Spread spread(problem.upright());
+  const int64_t wanted = int64_t(kWarpsToFill) * queue.device.multiprocessors;
+  // A part must be long enough to pay for the launch that adds them up.
+  const int64_t most = problem.k / std::max(Problem::kPartAlignment, 64 * spread.lanes);
+  return spread.warps >= wanted || most < 4 ? 1 : int(std::min(3 * wanted / 2 / spread.warps, most));
+}
+
+void multiply_vectors(const Problem& problem, const Queue& queue) {
+  const Problem upright = problem.upright();
+  const Spread spread(upright);
+  with_wrapping_type(problem.type, [&](auto zero) {
+    queue.launch<vectors<decltype(zero)>>({ceil_div(spread.warps, kWarps), kThreads}, upright, spread);
+  });
+}
+
+}  // namespace gemm_ext
