@@ -14,14 +14,6 @@ on_cuda = pytest.mark.devices("cuda")
 
 
 @pytest.fixture
-def torch(case, import_optional, lacking):
-    torch = import_optional("torch")
-    if case.family == "cuda" and not torch.cuda.is_available():
-        lacking("torch", "this PyTorch has no CUDA")
-    return torch
-
-
-@pytest.fixture
 def tensor(torch, case):
     """Makes a tensor, on the device under test, of a NumPy array."""
 

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 from numpy.typing import DTypeLike
 
-from gemm_ext import backends, dispatch, kinds, movement, settings
+from gemm_ext import backends, contraction, dispatch, kinds, movement, scaling, settings
 from gemm_ext.array import Array
 from gemm_ext.hardware import Device
 from gemm_ext.operands import MATMUL, MATVEC, VECMAT
@@ -58,6 +58,36 @@ def matmul(
     return dispatch.multiply(MATMUL, a, b, out, dtype, settings.current(device, method))
 
 
+def gemm(
+    a: Any,
+    b: Any,
+    c: Any = None,
+    *,
+    alpha: Any = 1,
+    beta: Any = 0,
+    out: Any = None,
+    dtype: DTypeLike | None = None,
+    device: str | Device | None = None,
+    method: str | None = None,
+) -> Any:
+    """alpha * a @ b + beta * c, in the type that NumPy gives that formula. The options are `matmul`'s.
+
+    Parameters
+    ----------
+    c : array, optional
+        Broadcast to the product's shape. It may be `out`, and is not read if `beta` is zero.
+    alpha, beta : number
+        For float16 and bfloat16 they are applied in float32, and the result is rounded once.
+
+    Examples
+    --------
+    >>> gemm([[1, 2], [3, 4]], [[1], [10]], [100], alpha=2, beta=-1)
+    array([[-58],
+           [-14]])
+    """
+    return scaling.multiply_add(a, b, c, alpha, beta, out, dtype, settings.current(device, method))
+
+
 def matvec(
     a: Any,
     x: Any,
@@ -97,6 +127,48 @@ def vecmat(
     array([31, 42])
     """
     return dispatch.multiply(VECMAT, x, a, out, dtype, settings.current(device, method))
+
+
+def tensordot(
+    a: Any,
+    b: Any,
+    axes: int | Sequence[int | Sequence[int]] = 2,
+    *,
+    out: Any = None,
+    dtype: DTypeLike | None = None,
+    device: str | Device | None = None,
+    method: str | None = None,
+) -> Any:
+    """The sum of products over pairs of axes, as `numpy.tensordot`. The options are `matmul`'s.
+
+    Examples
+    --------
+    >>> tensordot(np.ones((2, 3, 4)), np.ones((4, 5, 3)), ([1, 2], [2, 0])).shape
+    (2, 5)
+    """
+    return contraction.over_axes(a, b, axes, out, dtype, settings.current(device, method))
+
+
+def einsum(
+    subscripts: str,
+    /,
+    *operands: Any,
+    out: Any = None,
+    dtype: DTypeLike | None = None,
+    device: str | Device | None = None,
+    method: str | None = None,
+) -> Any:
+    """Einstein summation, with the subscripts of `numpy.einsum`. The options are `matmul`'s.
+
+    Two operands make one batched product. More are taken from left to right; to have a good order found,
+    use `opt_einsum.contract(..., backend="gemm_ext")`. The result is never a view.
+
+    Examples
+    --------
+    >>> einsum("bi,bi->b", [[1, 2], [3, 4]], [[1, 10], [1, 10]])
+    array([21, 43])
+    """
+    return contraction.by_subscripts(subscripts, operands, out, dtype, settings.current(device, method))
 
 
 def transpose(a: Any, axes: Sequence[int] | None = None, *, device: str | Device | None = None) -> Any:

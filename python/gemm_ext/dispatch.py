@@ -1,5 +1,6 @@
 """From a call's arguments to its result: operands -> problem -> plan -> back end -> result."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ from gemm_ext.errors import DeviceError
 from gemm_ext.kinds import Operand
 from gemm_ext.layout import Layout
 from gemm_ext.operands import MATMUL, Form
+from gemm_ext.pipeline import PLAIN, Epilogue
 from gemm_ext.plan import Plan
 from gemm_ext.settings import Settings
 from gemm_ext.view import Data, View, layout_of, may_overlap, restride, same_start
@@ -20,8 +22,8 @@ def multiply(form: Form, a: Any, b: Any, out: Any, dtype: Any, settings: Setting
     lead = kinds.leader(x, y, z)
     kind, home = lead.kind, lead.home
     if kind is kinds.SELF_MULTIPLYING:
-        return _leave_to_numpy(form, a, b, out, dtype, settings)
-    plan = _plan_for(form, x, y, z, home, dtype, settings)
+        return _leave_to_numpy(form, x, y, out, dtype, settings)
+    plan = plan_for(form, x, y, z, home, dtype, settings)
 
     if plan.is_numpy_call and kind is not kinds.NUMPY and plan.problem.dtype not in dtypes.NUMERIC:
         # Only NumPy's arrays can hold the result.
@@ -37,15 +39,35 @@ def multiply(form: Form, a: Any, b: Any, out: Any, dtype: Any, settings: Setting
     return z.original if z else kind.wrap(c, lead)
 
 
+def multiply_into(
+    x: Operand, y: Operand, z: Operand, dtype: Any, settings: Settings, epilogue: Epilogue = PLAIN
+) -> None:
+    """z = x @ y, for the functions built on a product. A `z` without an original overlaps nothing."""
+    lead = kinds.leader(x, y, z)
+    plan = plan_for(MATMUL, x, y, z, lead.home, dtype, settings)
+    if plan.is_numpy_call and not lead.on_gpu and (epilogue.rounds or dtype not in dtypes.HALVES):
+        MATMUL.function(x.data, y.data, z.data, dtype=dtype)
+    elif not (z.home and is_one_launch(plan, x, y, z) and _try_in_one_launch(plan, z.home, x, y, z.data)):
+        with kinds.in_order(lead, x, y, z):
+            _fill(MATMUL, x, y, z, lead.home, dtype, settings, epilogue)
+
+
+def is_one_launch(plan: Plan, x: Operand, y: Operand, z: Operand) -> bool:
+    """Whether the plan's only launch can write straight into `z`."""
+    if plan.only_launch is None or not (x.home is y.home is z.home):
+        return False
+    return z.original is None or not (may_overlap(z.data, x.data) or may_overlap(z.data, y.data))
+
+
 def explain(a: Any, b: Any, out: Any, dtype: Any, settings: Settings) -> Plan:
     x, y, z = kinds.adopt(a), kinds.adopt(b), None if out is None else kinds.adopt_output(out)
     lead = kinds.leader(x, y, z)
     if lead.kind is kinds.SELF_MULTIPLYING:
         raise TypeError(f"{type(lead.original).__name__} has a product of its own, which is left to NumPy")
-    return _plan_for(MATMUL, x, y, z, lead.home, dtype, settings)
+    return plan_for(MATMUL, x, y, z, lead.home, dtype, settings)
 
 
-def _plan_for(
+def plan_for(
     form: Form,
     x: Operand,
     y: Operand,
@@ -74,23 +96,42 @@ def _try_in_one_launch(plan: Plan, backend: Backend, x: Operand, y: Operand, c: 
 
 
 def _fill(
-    form: Form, x: Operand, y: Operand, z: Operand, home: Backend | None, dtype: Any, settings: Settings
+    form: Form,
+    x: Operand,
+    y: Operand,
+    z: Operand,
+    home: Backend | None,
+    dtype: Any,
+    settings: Settings,
+    epilogue: Epilogue = PLAIN,
 ) -> None:
     """Computes into `z`, in smaller blocks each time that the device turns out to have too little memory."""
     while True:
-        plan = _plan_for(form, x, y, z, home, dtype, settings)
-        backend = home if home and home.device is plan.device else backends.named(plan.device.name)
+        plan = plan_for(form, x, y, z, home, dtype, settings)
         try:
-            return _execute(plan, backend, x, y, z, settings)
+            return execute(plan, x, y, z, home, settings, epilogue)
         except MemoryError:
             if plan.schedule.memory < 2:
                 raise
-        backend.release_memory()
+        _backend_for(plan, home).release_memory()
         settings = settings._replace(memory_limit=plan.schedule.memory // 2)
 
 
-def _execute(plan: Plan, backend: Backend, x: Operand, y: Operand, z: Operand, settings: Settings) -> None:
-    problem = plan.problem
+def _backend_for(plan: Plan, home: Backend | None) -> Backend:
+    return home if home and home.device is plan.device else backends.named(plan.device.name)
+
+
+def execute(
+    plan: Plan,
+    x: Operand,
+    y: Operand,
+    z: Operand,
+    home: Backend | None,
+    settings: Settings,
+    epilogue: Epilogue,
+) -> None:
+    """Follows the plan once, wherever the arrays are and however they overlap."""
+    problem, backend = plan.problem, _backend_for(plan, home)
     a, b, c = (
         restride(operand.data, layout.shape, layout.strides)
         for operand, layout in ((x, problem.a), (y, problem.b), (z, problem.c))
@@ -107,21 +148,28 @@ def _execute(plan: Plan, backend: Backend, x: Operand, y: Operand, z: Operand, s
     if y.home and is_elsewhere(y):
         b = transfers.to_host(y.home, b)
     if not (is_elsewhere(z) or may_overlap(c, a) or may_overlap(c, b)):
-        return pipeline.run(plan, backend, a, b, c, settings.progress)
+        return pipeline.run(plan, backend, a, b, c, settings.progress, epilogue)
     if isinstance(c, View) and not is_elsewhere(z):
         keeper = lender = backend
     else:
         lender = backends.CPU
     spare = lender.empty(Layout.dense(c.shape, c.dtype, layout_of(c).order))
-    pipeline.run(plan, backend, a, b, spare, settings.progress)
+    pipeline.run(plan, backend, a, b, spare, settings.progress, epilogue)
     transfers.assign(keeper, spare, c)
 
 
-def _leave_to_numpy(form: Form, a: Any, b: Any, out: Any, dtype: Any, settings: Settings) -> Any:
+def for_numpy(operands: Sequence[Operand], settings: Settings) -> list[Any]:
+    """The arguments of a product that no back end takes, as NumPy's own function needs them."""
     if settings.device not in ("auto", "cpu") or settings.method != "auto":
+        names = (x.data.dtype.name if x.kind is kinds.NUMPY else type(x.original).__name__ for x in operands)
         raise DeviceError(
-            f"{type(a).__name__} @ {type(b).__name__} has a meaning of its own, which is left to NumPy; "
+            f"{' @ '.join(names)} has a meaning of its own, which is left to NumPy; "
             'leave device and method at "auto", or pass plain arrays'
         )
+    return [transfers.to_host(x.home, x.data) if x.home else x.original for x in operands]
+
+
+def _leave_to_numpy(form: Form, x: Operand, y: Operand, out: Any, dtype: Any, settings: Settings) -> Any:
+    a, b = for_numpy((x, y), settings)
     options = {name: value for name, value in (("out", out), ("dtype", dtype)) if value is not None}
     return form.function(a, b, **options)
