@@ -139,6 +139,10 @@ print([name for name in names if name in sys.modules], gemm_ext.backends.started
 
 def test_docstring_examples():
     names = [x.name for x in pkgutil.iter_modules(gemm_ext.__path__, "gemm_ext.") if "._" not in x.name]
+    names = set(names) - {
+        "gemm_ext.dask",
+        "gemm_ext.torch",
+    }  # they need their libraries, and have their own tests
     results = [doctest.testmod(importlib.import_module(name), extraglobs={"np": np}) for name in names]
     failed, attempted = np.sum(results, 0)
     assert attempted and not failed
