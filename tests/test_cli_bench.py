@@ -4,6 +4,7 @@ import itertools
 import json
 import math
 from dataclasses import replace
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -40,6 +41,8 @@ def shrunk(case: Case) -> Case:
 def test_every_row_of_a_suite_runs_and_all_contenders_compute_the_same_product(suite: str) -> None:
     for case in suites.SUITES[suite]:
         if case.arrays == "torch" and not libraries.torch():
+            continue
+        if case.arrays == "dask" and not find_spec("distributed"):
             continue
         row = measure(shrunk(case), 0, BRIEFLY)
         assert row and row.keeps_contract, case.label

@@ -13,6 +13,9 @@ from gemm_ext.dtypes import DType
 LAYOUTS = ("NN", "NT", "TN", "TT")
 """For A and then B, whether it is C-ordered (N) or the transposed view of a C-ordered array (T)."""
 
+LAYERS = 4
+"""Of the model in "training". Each takes three products a step, but the first only two."""
+
 
 class Shape(NamedTuple):
     m: int
@@ -47,10 +50,11 @@ class Case:
     dtype: str = "float32"
     family: str | None = None
     layout: str = "NN"
-    operation: Literal["matmul", "gram", "transpose", "copy"] = "matmul"
-    """All but the first take A alone; "gram" is A times its own transposed view."""
+    operation: Literal["matmul", "training", "gram", "transpose", "copy"] = "matmul"
+    """The last three take A alone; "gram" is A times its own transposed view. In "training" A is a batch, and
+    B the weights of a layer."""
     arrays: str = "resident"
-    """What the call is given: "resident" Arrays, "torch" tensors, or "host" NumPy arrays."""
+    """What the call is given: "resident" Arrays, "torch" tensors, "host" NumPy arrays or "dask" arrays."""
     result_dtype: str | None = None
     device: str | None = None
     method: str | None = None
@@ -82,7 +86,7 @@ class Case:
 
     @property
     def is_product(self) -> bool:
-        return self.operation in ("matmul", "gram")
+        return self.operation in ("matmul", "training", "gram")
 
     @property
     def numpy_dtype(self) -> DType:
@@ -100,9 +104,10 @@ class Case:
             return 1, "call"
         if not self.is_product:
             return 2 * batch * m * k * dtype.itemsize, "B"
+        products = 3 * LAYERS - 1 if self.operation == "training" else batch
         return (
             8 if dtype.kind == "c" else 2
-        ) * batch * m * k * n, "FLOP" if dtype in dtypes.FLOATING else "OP"
+        ) * products * m * k * n, "FLOP" if dtype in dtypes.FLOATING else "OP"
 
     def for_peer(self, peer: Peer) -> "Case":
         return replace(self, **peer.changes)

@@ -5,13 +5,14 @@ from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from functools import partial
+from importlib.util import find_spec
 from typing import Any
 
 import numpy as np
 
 import gemm_ext
 from gemm_ext import backends, dtypes
-from gemm_ext.cli.bench import libraries
+from gemm_ext.cli.bench import cluster, libraries, training
 from gemm_ext.cli.bench.case import Case
 from gemm_ext.cli.bench.operands import arrange
 from gemm_ext.hardware import Device
@@ -36,17 +37,22 @@ def ours(case: Case, stored: Sequence[Any], device: Device) -> Contender:
     context = partial(gemm_ext.config, device=case.device, method=case.method, memory_limit=case.memory_limit)
     operands = arrange([_for_gemm_ext(x, case, device) for x in stored], case)
     if not case.is_product:
-        call, route = partial(gemm_ext.transpose, *operands), f"{device.name} transpose"
-        return Contender(call, backends.named(device.name).wait, context, route=route)
+        transpose, route = partial(gemm_ext.transpose, *operands), f"{device.name} transpose"
+        return Contender(transpose, backends.named(device.name).wait, context, route=route)
     options: dict[str, Any] = {"dtype": case.result_dtype} if case.result_dtype else {}
     with context():
         plan = gemm_ext.explain(*operands, **options)
-    call, route = partial(gemm_ext.matmul, *operands, **options), f"{plan.device.name} {plan.algorithm}"
+    call: Callable[[], Any] = partial(gemm_ext.matmul, *operands, **options)
+    if case.operation == "training":
+        call = training.step(gemm_ext.torch.matmul, *operands)
+    elif case.arrays == "dask":
+        call = cluster.product(gemm_ext.dask.matmul, operands)
+    route = f"{plan.device.name} {plan.algorithm}"
     return Contender(call, backends.named(plan.device.name).wait, context, route=route)
 
 
 def _for_gemm_ext(x: Any, case: Case, device: Device) -> Any:
-    if case.arrays == "host":
+    if case.arrays in ("host", "dask"):
         return x
     on_cuda = libraries.is_cuda(device)
     if case.arrays == "resident":
@@ -68,6 +74,9 @@ def _torch(case: Case, stored: Sequence[Any], device: Device) -> Contender | Non
     if not torch or case.numpy_dtype not in dtypes.FLOATING:
         return None
     place = "cuda" if device.link and libraries.cuda_torch() else "cpu"
+    if case.operation == "training":
+        step = training.step(torch.matmul, *(libraries.as_tensor(x).to(place) for x in stored))
+        return Contender(step, getattr(torch, place).synchronize)
     function = torch.matmul if case.is_product else torch.clone
     call = _call(function, case, stored, lambda x: libraries.as_tensor(x).to(place), torch.Tensor.cpu)
     return Contender(call, getattr(torch, place).synchronize)
@@ -79,6 +88,13 @@ def _cupy(case: Case, stored: Sequence[Any], device: Device) -> Contender | None
         return None
     call = _call(cupy.matmul, case, stored, cupy.asarray, cupy.asnumpy)
     return Contender(call, cupy.cuda.runtime.deviceSynchronize)
+
+
+def _dask(case: Case, stored: Sequence[Any], device: Device) -> Contender:
+    if not find_spec("distributed"):
+        raise ValueError("this case needs Dask; install gemm_ext[dask]")
+    call = cluster.product(importlib.import_module("dask.array").matmul, arrange(stored, case))
+    return Contender(call, needs_warm_up=False)
 
 
 def _cublas_int8(case: Case, stored: Sequence[Any], device: Device) -> Contender | None:
@@ -129,5 +145,6 @@ BY_LIBRARY: dict[str, Callable[[Case, Sequence[Any], Device], Contender | None]]
     "numpy": _numpy,
     "torch": _torch,
     "cupy": _cupy,
+    "dask": _dask,
     "cublas": _cublas_int8,
 }

@@ -57,6 +57,8 @@ def as_numpy(x: Any, index: tuple[slice, ...] = ()) -> HostArray:
         x = np.asarray(x)
     if isinstance(x, np.ndarray):
         return x[index]
+    if type(x).__module__.startswith("dask"):
+        return np.asarray(x[index])
     if type(x).__module__.startswith("cupy") and not cuda_torch():
         return np.asarray(x[index].get())
     # An Array cannot be sliced, and CuPy would compile a kernel for each kind of slice.

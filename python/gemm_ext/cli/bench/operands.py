@@ -42,7 +42,10 @@ def draw(case: Case, rng: families.Source) -> list[Any]:
     a, b = families.draw(case.generator, case.numpy_dtype, rng, batch * m, k, batch * n)
     if batch > 1:
         a, b = a.reshape(batch, m, k), b.reshape(k, batch, n).swapaxes(0, 1)
-    return [_stored(x, case) for x in _in_layout([a, b] if case.operation == "matmul" else [a], case)]
+    return [
+        _stored(x, case)
+        for x in _in_layout([a, b] if case.operation in ("matmul", "training") else [a], case)
+    ]
 
 
 def arrange(stored: Sequence[Any], case: Case) -> list[Any]:
@@ -65,7 +68,7 @@ def _stored(x: Any, case: Case) -> Any:
         with np.errstate(over="ignore", invalid="ignore"):
             return x.astype(case.dtype, order="C")
     tensor = x.to(getattr(libraries.torch(), case.dtype)).contiguous()
-    if case.arrays != "host":
+    if case.arrays not in ("host", "dask"):
         return tensor
     # NumPy allocates it, so that its pages are like those of a user's array.
     host = np.empty(tuple(tensor.shape), case.dtype)

@@ -15,6 +15,7 @@ BOTH = (TORCH, CUPY)
 GEMM_EX = Peer("cublas", "cublasGemmEx")
 NUMPY_FLOAT64 = Peer("numpy", "numpy-float64", {"dtype": "float64"})
 DEVICE_COPY = Peer("torch", "copy", {"operation": "copy"})
+DASK = Peer("dask", "dask.array")
 TILED = Peer("gemm_ext", "tiled", {"method": "tiled"})
 UNLIMITED = Peer("gemm_ext", "unlimited", {"memory_limit": None})
 ALIGNED = Peer("gemm_ext", "4096^3", {"shape": cube(4096)})
@@ -111,6 +112,8 @@ SUITES: dict[str, list[Case]] = {
     "complex": _COMPLEX,
     "integers": _INTEGERS,
     "exact": [replace(case, method="exact") for case in _EXACT],
+    "training": [Case(Shape(8192, 4096, 4096), operation="training", arrays="torch")],
+    "cluster": [Case(cube(16384), arrays="dask", peers=(DASK,))],
     "shapes": [
         *(Case(Shape(*shape), peers=BOTH) for shape in _SHAPES),
         Case(Shape(2048, 100_000, 2048), layout="TN", operation="gram", peers=BOTH),
