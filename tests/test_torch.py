@@ -105,7 +105,7 @@ def test_a_compiled_model_is_one_graph_for_any_batch(torch, matmul, leaf, rng, c
     def model(product):
         return lambda x, first, second: product(product(x, first.T).relu(), second)
 
-    # On the CPU, Inductor would spend a minute in the C++ compiler on the parts that are not ours.
+    # On the CPU, Inductor would need a C++ compiler, and much time, for the parts that are not ours.
     backend = "inductor" if case.family == "cuda" else "aot_eager"
     compiled = torch.compile(model(matmul), fullgraph=True, dynamic=True, backend=backend)
     weights = leaf(whole(rng, (7, 5)) - 1), leaf(whole(rng, (7,)))
