@@ -47,8 +47,10 @@ class Dots(NamedTuple):
 
     rows: int
     columns: int
+    lanes: int
+    unroll: int
+    """How many values of k a thread loads at once."""
     efficiency: float
-    lanes: int = 32
     max_k: int = UNLIMITED
 
 
@@ -63,15 +65,13 @@ class Textbook(NamedTuple):
 Recipe = Tiles | Dots | Textbook
 
 TEXTBOOK_EDGE = 16
-DOT_UNROLL = 4  # values of k that a thread of `dots` loads at once
 
 # Efficiencies are from an H200 for the two largest square tiles and "tiled", and estimates otherwise.
 RECIPES: dict[str, Recipe] = {
-    "small_batch": Dots(1, 1, efficiency=0.05, lanes=1, max_k=32),
-    "long_k": Dots(1, 1, efficiency=0.07),
-    "matrix_vector": Dots(4, 1, efficiency=0.12),
-    "vector_matrix": Dots(1, 4, efficiency=0.12),
-    "thin": Dots(4, 4, efficiency=0.25),
+    "small_batch": Dots(1, 1, lanes=1, unroll=4, efficiency=0.05, max_k=32),
+    "short_vectors": Dots(1, 1, lanes=8, unroll=4, efficiency=0.1, max_k=512),
+    "matrix_vector": Dots(1, 1, lanes=32, unroll=8, efficiency=0.1),
+    "thin": Dots(4, 4, lanes=32, unroll=4, efficiency=0.25),
     "tiles_128x128": Tiles(128, 128, 8, 16, 16, efficiency=1.0),
     "tiles_64x64": Tiles(64, 64, 8, 16, 16, efficiency=0.7),
     "tiles_32x32": Tiles(32, 32, 8, 8, 8, efficiency=0.45),
@@ -154,9 +154,9 @@ def _row(name: str, recipe: Recipe, dtype: DType, capacity: Capacity) -> Algorit
             return Algorithm(
                 name,
                 {dtype: rate * recipe.efficiency},
-                tile=(recipe.rows, DOT_UNROLL * recipe.lanes, ceil_div(recipe.columns, components)),
+                tile=(recipe.rows, recipe.unroll * recipe.lanes, ceil_div(recipe.columns, components)),
                 slots=capacity.units * RESIDENT_THREADS // 2 // recipe.lanes,
-                tile_overhead=DOT_UNROLL * recipe.lanes,
+                tile_overhead=recipe.unroll * recipe.lanes,
                 latency=capacity.latency,
                 result_scratch=wide_result,
                 max_k=recipe.max_k,

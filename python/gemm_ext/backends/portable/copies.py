@@ -24,7 +24,7 @@ def dispatch(
     order = target.order
     steps = (tuple(x.strides[axis] // x.dtype.itemsize for axis in order) for x in (target, source))
     # Fastest first, each as (size, the target's stride, the source's).
-    axes = merge_axes(tuple(target.shape[axis] for axis in order), *steps)[::-1] or [(1, 0, 0)]
+    axes = [*merge_axes(tuple(target.shape[axis] for axis in order), *steps)][::-1] or [(1, 0, 0)]
     constants = formats.constants(source.dtype, "FROM_") | formats.constants(target.dtype, "TO_")
     constants["CONJUGATE"] = int(conjugate and target.dtype.kind == "c")
 

@@ -9,7 +9,7 @@ from math import prod
 from typing import NamedTuple
 
 from gemm_ext.backends.portable import algorithms, copies, formats
-from gemm_ext.backends.portable.algorithms import DOT_UNROLL, RECIPES, TEXTBOOK_EDGE, Dots, Textbook, Tiles
+from gemm_ext.backends.portable.algorithms import RECIPES, TEXTBOOK_EDGE, Dots, Textbook, Tiles
 from gemm_ext.backends.portable.driver import THREADS, Dispatch, Kernel, Program, ceil_div, round_up
 from gemm_ext.dtypes import DType
 from gemm_ext.launch import MAX_BATCH_AXES, BatchAxis, Launch
@@ -129,12 +129,12 @@ class _Builder:
         # The larger operand says which way neighbouring threads should lie.
         along_k = self._runs_along_k(self._launch.n > self._launch.m) or max(down, across) < TEAMS_ABREAST
         lanes = recipe.lanes if along_k else min(recipe.lanes, THREADS // TEAMS_ABREAST)
-        shape = {"ROWS": recipe.rows, "COLUMNS": recipe.columns, "UNROLL": DOT_UNROLL}
+        shape = {"ROWS": recipe.rows, "COLUMNS": recipe.columns, "UNROLL": recipe.unroll}
         kernel = Kernel.of(
             "dots", LANES=lanes, ALONG_K=along_k or lanes == 1, **shape, **self._operand_format
         )
         threads = self._launch.count * down * across * lanes
-        self._sum_over_k([kernel], threads, product, DOT_UNROLL * lanes, LONGEST_RUN * lanes)
+        self._sum_over_k([kernel], threads, product, recipe.unroll * lanes, LONGEST_RUN * lanes)
 
     def _textbook(self, recipe: Textbook, product: Parameters) -> None:
         kernel = Kernel.of(

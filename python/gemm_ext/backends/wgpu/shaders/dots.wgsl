@@ -1,5 +1,5 @@
 // Products that memory bounds, read where they lie. A team of threads shares k for a block of ROWS x COLUMNS
-// entries: 4 x 1 for a matrix times a vector, 1 x 1 for a dot product. For a stack of small matrices, a team
+// entries: one for a matrix times a vector, 4 x 4 for a thin product. For a stack of small matrices, a team
 // is one thread. A block's rows, and its columns, lie far apart, so that neighbouring teams' lie together.
 // include product.wgsl
 // include operands.wgsl
