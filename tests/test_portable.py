@@ -1,6 +1,7 @@
 """What wgpu and Metal share: casts, runs of k, marks for subnormals, the pool and host copies."""
 
 import dataclasses
+import gc
 import warnings
 
 import ml_dtypes
@@ -155,6 +156,23 @@ def test_a_buffer_is_reused_only_when_its_last_view_has_gone(device, backend):
     assert second.buffer.buffer is not buffer
     del window
     assert backend.empty(layout).buffer.buffer is buffer
+
+
+def test_a_buffer_that_dies_in_a_cycle_can_be_used_again(device, backend):
+    x = np.arange(54_321, dtype=np.float32)
+    backend.release_memory()
+    cycle = [backend.empty(layout_of(x))]
+    cycle.append(cycle)
+    del cycle
+    gc.collect()
+    assert_equal(gemm_ext.to_device(x), x)
+
+
+@pytest.mark.methods("kahan")
+def test_k_is_cut_before_the_last_tile_is(device):
+    a, b = np.broadcast_to(np.float32(1), (16, 2**28)), np.broadcast_to(np.float32(1), (2**28, 16))
+    m, k, n = gemm_ext.explain(a, b).schedule.block
+    assert (m, n) == (16, 16) and k < 2**28
 
 
 @pytest.mark.devices("cpu")

@@ -86,6 +86,7 @@ RECIPES: dict[str, Recipe] = {
 REGISTER_BYTES = 512  # of sums in one thread, beyond which they would spill
 RESIDENT_THREADS = 2048  # on one compute unit
 RESIDENT_SUMS = 2 * 128 * 128
+WIDE_SLOWNESS = 16  # most GPUs have few units for 64 bits
 
 
 class Capacity(NamedTuple):
@@ -98,6 +99,7 @@ class Capacity(NamedTuple):
     """Multiprocessors, or whatever its maker calls them."""
     latency: float
     """Seconds to encode one dispatch."""
+    wide_slowness: int = WIDE_SLOWNESS
 
 
 def table(
@@ -112,10 +114,10 @@ def table(
     )
 
 
-def slowness(dtype: DType) -> int:
-    """The cost of a term beside float32's. Most GPUs have few units for integers, and fewer for 64 bits."""
+def slowness(dtype: DType, wide: int = WIDE_SLOWNESS) -> int:
+    """The cost of a term beside float32's."""
     sums, components = formats.sum_dtype(dtype), formats.components(dtype)
-    return components**2 * (16 if sums.itemsize == 8 * components else 1) * (2 if sums.kind in "iu" else 1)
+    return components**2 * (wide if sums.itemsize == 8 * components else 1) * (2 if sums.kind in "iu" else 1)
 
 
 def _fits(tiles: Tiles, sums: DType, shared_bytes: int, simdgroups: bool) -> bool:
@@ -130,7 +132,7 @@ def _row(name: str, recipe: Recipe, dtype: DType, capacity: Capacity) -> Algorit
     sums, components = formats.sum_dtype(dtype), formats.components(dtype)
     widening = sums.itemsize / dtype.itemsize
     wide_result = widening if sums != dtype else 0
-    rate = capacity.flops / slowness(dtype)
+    rate = capacity.flops / slowness(dtype, capacity.wide_slowness)
 
     match recipe:
         case Tiles():

@@ -2,6 +2,7 @@
 
 import itertools
 import threading
+import weakref
 from collections import deque
 from typing import Any
 
@@ -16,16 +17,14 @@ _addresses = itertools.count(1 << 40, 1 << LARGEST_BUFFER.bit_length() + 1)
 class Lease:
     """The use of a buffer, which goes back to its pool with the last view of it."""
 
-    __slots__ = ("_entry", "_returns", "address", "buffer")
+    __slots__ = ("__weakref__", "address", "buffer")
 
     def __init__(self, buffer: Any, nbytes: int, returns: deque[tuple[int, Any]]) -> None:
         self.buffer = buffer
         self.address = next(_addresses)
-        self._entry, self._returns = (nbytes, buffer), returns
-
-    def __del__(self) -> None:
-        # The collector may run this while its thread holds the pool's lock, so it takes none.
-        self._returns.append(self._entry)
+        # Not `__del__`: in a dead cycle, the collector would finalize the buffer along with its lease.
+        # It may run this while its thread holds the pool's lock, so the return takes none.
+        weakref.finalize(self, returns.append, (nbytes, buffer))
 
 
 class Pool:
