@@ -141,7 +141,9 @@ class Scheduler:
         del axes[1:]  # of the batch, only the slowest axis that is left
         axes += [(M, N)] if self.problem.symmetric else [(M,), (N,)]
         # Adding up blocks of k rounds once more: never for "exact", and as a last resort for "kahan".
-        if self.method != "exact" and (self.method != "kahan" or prod(block) == block[K]):
+        tile_m, _, tile_n = schedule.step.algorithm.tile
+        is_last_resort = schedule.excess > 1 and prod(block) <= tile_m * block[K] * tile_n
+        if self.method != "exact" and (self.method != "kahan" or is_last_resort):
             axes.append((K,))
         cuts = []
         for together in axes:
