@@ -64,6 +64,18 @@ def test_a_download_may_be_abandoned(device, backend, rng):
     assert_equal(transfers.to_host(backend, there), x)
 
 
+@pytest.mark.parametrize("spin_seconds", [0, 1e-5, 60])
+def test_waiting_ends_only_when_the_queue_signals(own_backend, rng, spin_seconds):
+    a = random(rng, (300, 300), np.float32)
+    x = gemm_ext.Array(own_backend.upload(a, a.dtype), own_backend)
+    waiter = own_backend.driver._opened.waiter
+    waiter._spin_seconds = spin_seconds
+    for count in 1, 2, 3:
+        gemm_ext.matmul(x, x, device="auto")
+        own_backend.wait()
+        assert waiter._signals == count
+
+
 def test_a_lost_device_raises_and_returns_nothing(own_backend):
     x = gemm_ext.Array(own_backend.upload(np.ones((2, 2)), np.dtype(np.float32)), own_backend)
     own_backend.driver._opened.device.destroy()

@@ -1,7 +1,6 @@
 """The calls to wgpu."""
 
 import threading
-import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache, lru_cache
@@ -9,17 +8,15 @@ from typing import Any
 
 import wgpu
 from wgpu import BufferUsage
-from wgpu.backends.wgpu_native._api import ffi, libf
 
 from gemm_ext.backends.portable.driver import Dispatch, Kernel, ceil_div
 from gemm_ext.backends.protocol import Pending
 from gemm_ext.backends.wgpu import source
 from gemm_ext.backends.wgpu.staging import Staging
+from gemm_ext.backends.wgpu.waiting import SPIN_SECONDS, Waiter
 from gemm_ext.dtypes import DType
 from gemm_ext.errors import DeviceError
 from gemm_ext.view import HostArray
-
-SPIN_SECONDS = 5e-3  # a thread that sleeps through a short product wakes late, and with cold caches
 
 
 class WgpuDriver:
@@ -57,7 +54,7 @@ class WgpuDriver:
     def wait(self) -> None:
         if self._opened:
             with self._open() as opened:
-                opened.wait()
+                opened.waiter.wait()
 
     def release_memory(self) -> None:
         if self._opened:
@@ -94,7 +91,8 @@ class _OpenDevice:
         self.layout = cache(self._layout)
         self.pipeline = cache(self._pipeline)
         self.bind_group = lru_cache(maxsize=512)(self._bind_group)
-        self._spin_seconds = 0 if adapter.info["adapter_type"] == "CPU" else SPIN_SECONDS
+        # A software adapter needs the core.
+        self.waiter = Waiter(self.device, 0 if adapter.info["adapter_type"] == "CPU" else SPIN_SECONDS)
         self._widest_grid = self.device.limits["max-compute-workgroups-per-dimension"]
 
     def run(self, dispatches: Sequence[Dispatch], buffers: Sequence[Any]) -> None:
@@ -107,14 +105,6 @@ class _OpenDevice:
             commands.dispatch_workgroups(ceil_div(groups, rows), rows)
         commands.end()
         self.device.queue.submit([encoder.finish()])
-
-    def wait(self) -> None:
-        """Polls directly: a fence is signalled through wgpu's own thread, 0.1 ms later on an H200."""
-        deadline = time.perf_counter() + self._spin_seconds
-        while time.perf_counter() < deadline:
-            if libf.wgpuDevicePoll(self.device._internal, False, ffi.NULL):
-                return
-        libf.wgpuDevicePoll(self.device._internal, True, ffi.NULL)
 
     def _layout(self, buffers: int) -> Any:
         kinds = ["uniform", "storage", *["read-only-storage"] * (buffers - 1)]
