@@ -91,8 +91,10 @@ class _OpenDevice:
         self.layout = cache(self._layout)
         self.pipeline = cache(self._pipeline)
         self.bind_group = lru_cache(maxsize=512)(self._bind_group)
-        # A software adapter needs the core.
-        self.waiter = Waiter(self.device, 0 if adapter.info["adapter_type"] == "CPU" else SPIN_SECONDS)
+        software = adapter.info["adapter_type"] == "CPU"
+        self.waiter = Waiter(self.device, 0 if software else SPIN_SECONDS)  # software needs the core
+        # Mesa 22's software driver leaks memory on each dispatch that branches on a uniform buffer.
+        self._has_uniforms = not (software and adapter.info["description"].startswith("Mesa 22."))
         self._widest_grid = self.device.limits["max-compute-workgroups-per-dimension"]
 
     def run(self, dispatches: Sequence[Dispatch], buffers: Sequence[Any]) -> None:
@@ -107,7 +109,11 @@ class _OpenDevice:
         self.device.queue.submit([encoder.finish()])
 
     def _layout(self, buffers: int) -> Any:
-        kinds = ["uniform", "storage", *["read-only-storage"] * (buffers - 1)]
+        kinds = [
+            "uniform" if self._has_uniforms else "read-only-storage",
+            "storage",
+            *["read-only-storage"] * (buffers - 1),
+        ]
         return self.device.create_bind_group_layout(
             entries=[
                 {"binding": i, "visibility": wgpu.ShaderStage.COMPUTE, "buffer": {"type": kind}}
@@ -116,7 +122,10 @@ class _OpenDevice:
         )
 
     def _pipeline(self, kernel: Kernel, buffers: int) -> Any:
-        module = self.device.create_shader_module(label=kernel.name, code=source.text(kernel))
+        code = source.text(kernel)
+        if not self._has_uniforms:
+            code = code.replace("var<uniform>", "var<storage>")
+        module = self.device.create_shader_module(label=kernel.name, code=code)
         layout = self.device.create_pipeline_layout(bind_group_layouts=[self.layout(buffers)])
         return self.device.create_compute_pipeline(
             layout=layout, compute={"module": module, "entry_point": "main"}
@@ -124,7 +133,8 @@ class _OpenDevice:
 
     def _bind_group(self, parameters: bytes, *buffers: Any) -> Any:
         uniform = self.device.create_buffer(
-            size=len(parameters), usage=BufferUsage.UNIFORM | BufferUsage.COPY_DST
+            size=len(parameters),
+            usage=BufferUsage.COPY_DST | (BufferUsage.UNIFORM if self._has_uniforms else BufferUsage.STORAGE),
         )
         self.device.queue.write_buffer(uniform, 0, parameters)
         entries = [{"binding": i, "resource": {"buffer": x}} for i, x in enumerate((uniform, *buffers))]
