@@ -65,7 +65,8 @@ fn task_at(matrix: u32, row: u32, column: u32, part: u32) -> Task {
     let part_begin = part * parameters.part_depth;
     let part_end = part_begin + min(parameters.part_depth, parameters.k - part_begin);
     let begin = part_begin + min(parameters.run_start, part_end - part_begin);
-    return Task(locate(matrix), row, column, part, begin, begin + min(parameters.run_depth, part_end - begin));
+    let end = begin + min(parameters.run_depth, part_end - begin);
+    return Task(locate(matrix), row, column, part, begin, end);
 }
 
 // The task of one entry, counting along the rows of the whole stack.

@@ -97,7 +97,7 @@ fn main(invocation: Invocation) {
     if is_idle(group, task, COLUMNS) {
         return;
     }
-    // The remainder tells the compiler the range of every index into shared memory, which drops their checks.
+    // The remainder tells the compiler the range of each index into shared memory, so it can drop checks.
     let thread = invocation.thread % THREADS;
     let panels = vec2u(
         start_of(parameters.a, task.position) + task.row / ROWS,

@@ -6,5 +6,6 @@
 fn store(index: u32, bits: vec4u) {
     const PER_WORD = 32u / TO_SIZE;
     let old = atomicLoad(&destination[index / PER_WORD]);
-    atomicXor(&destination[index / PER_WORD], old ^ insertBits(old, bits.x, index % PER_WORD * TO_SIZE, TO_SIZE));
+    let changed = old ^ insertBits(old, bits.x, index % PER_WORD * TO_SIZE, TO_SIZE);
+    atomicXor(&destination[index / PER_WORD], changed);
 }
