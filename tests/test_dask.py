@@ -139,7 +139,7 @@ def test_exact_on_a_cluster_gives_the_bits_of_one_machine(client, product, rng, 
     )
 
 
-@pytest.mark.devices("cuda", "metal", "wgpu")
+@pytest.mark.devices("cuda", "wgpu")  # Metal's stand-in exists only in this process
 def test_each_gpu_goes_to_one_worker(client, product, device, rng):
     def watch(dask_worker):
         dask_worker.devices_used = used = Counter()
