@@ -66,12 +66,12 @@ Recipe = Tiles | Dots | Textbook
 
 TEXTBOOK_EDGE = 16
 
-# Efficiencies are from an H200 for the two largest square tiles and "tiled", and estimates otherwise.
+# Efficiencies are from an H200 for the two largest square tiles, "thin" and "tiled"; the rest are guesses.
 RECIPES: dict[str, Recipe] = {
     "small_batch": Dots(1, 1, lanes=1, unroll=4, efficiency=0.05, max_k=32),
-    "short_vectors": Dots(1, 1, lanes=8, unroll=4, efficiency=0.1, max_k=512),
-    "matrix_vector": Dots(1, 1, lanes=32, unroll=8, efficiency=0.1),
-    "thin": Dots(4, 4, lanes=32, unroll=4, efficiency=0.25),
+    "short_vectors": Dots(1, 1, lanes=8, unroll=4, efficiency=0.06, max_k=512),
+    "matrix_vector": Dots(1, 1, lanes=32, unroll=8, efficiency=0.06),
+    "thin": Dots(4, 4, lanes=32, unroll=4, efficiency=0.12),
     "tiles_128x128": Tiles(128, 128, 8, 16, 16, efficiency=1.0),
     "tiles_64x64": Tiles(64, 64, 8, 16, 16, efficiency=0.7),
     "tiles_32x32": Tiles(32, 32, 8, 8, 8, efficiency=0.45),
