@@ -142,4 +142,4 @@ def test_doubt_in_a_long_sum(algorithm, dtype, rng):
 def test_float64_times_a_large_identity_is_unchanged(device, algorithm, rng):
     k = depth_for(algorithm, 2048 if device.link is None else 8192)
     a = 1 + rng.random((128, k))
-    assert_equal(gemm_ext.matmul(a, np.eye(k, 256)), a[:, :256])
+    assert_equal(gemm_ext.matmul(a, np.eye(k, min(k, 256))), a[:, :256])

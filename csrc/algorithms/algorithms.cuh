@@ -14,6 +14,7 @@ void multiply_fma(const Problem& problem, const Queue& queue);
 void multiply_fma_large(const Problem& problem, const Queue& queue);
 void multiply_vectors(const Problem& problem, const Queue& queue);
 void multiply_stacks(const Problem& problem, const Queue& queue);
+void multiply_short_k(const Problem& problem, const Queue& queue);
 void multiply_exact_sums(const Problem& problem, const Queue& queue);
 void multiply_mma(Algorithm tiles, const Problem& problem, const Queue& queue);
 void multiply_tensor(const Problem& problem, const Queue& queue);

@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "algorithms/algorithms.cuh"
+#include "arithmetic/divisor.hpp"
 
 namespace gemm_ext {
 namespace {
@@ -92,26 +93,40 @@ DEVICE Word copy_of(Word x) {
   return x;
 }
 
-// Each thread moves 16 bytes' worth of entries along `x`, the target's fastest axis.
+constexpr int kRunsPerThread = 2;
+
+// Moves runs of 16 bytes' worth of entries along `x`, the target's fastest axis.
 template <class Word>
 __global__ __launch_bounds__(kThreads) void move_runs(const Word* source, Word* target, CopyAxis x,
-                                                      const __grid_constant__ Axes others) {
-  using Run = Packet<Word, 16 / sizeof(Word)>;
-  constexpr int kLength = 16 / sizeof(Word);
+                                                      Divisor per_row, const __grid_constant__ Axes others) {
+  constexpr int kLength = 16 / sizeof(Word), kPerBlock = kRunsPerThread * kThreads;
+  using Run = Packet<Word, kLength>;
   await_earlier_kernels();
-  const int64_t per_row = ceil_div(x.size, kLength), step = int64_t(gridDim.x) * kThreads;
-  for (int64_t i = int64_t(blockIdx.x) * kThreads + threadIdx.x; i < per_row * others.entries; i += step) {
-    const int64_t row = i / per_row, first = (i - row * per_row) * kLength;
-    const longlong2 offsets = others.at(row);
-    Run run = Lines<Word>{source + offsets.x, 1, x.size, 0, x.source}.template run<kLength>(0, first);
-    for (Word& entry : run.entry) entry = copy_of(entry);
-    Word* to = target + offsets.y + first * x.target;
-    if (x.target == 1 && first + kLength <= x.size && is_aligned_for<Run>(to)) {
-      *reinterpret_cast<Run*>(to) = run;
-    } else {
+  const int64_t total = per_row.value() * others.entries;
+  for (int64_t start = int64_t(blockIdx.x) * kPerBlock + threadIdx.x; start < total;
+       start += int64_t(gridDim.x) * kPerBlock) {
+    Run runs[kRunsPerThread];
+    Word* to[kRunsPerThread];
+    int inside[kRunsPerThread];
 #pragma unroll
-      for (int j = 0; j < kLength; ++j) {
-        if (first + j < x.size) to[j * x.target] = run[j];
+    for (int i = 0; i < kRunsPerThread; ++i) {
+      const auto [row, run] = per_row.divide(smaller(start + i * kThreads, total - 1));
+      const longlong2 offsets = others.at(row);
+      runs[i] =
+          Lines<Word>{source + offsets.x, 1, x.size, 0, x.source}.template run<kLength>(0, run * kLength);
+      to[i] = target + offsets.y + run * kLength * x.target;
+      inside[i] = start + i * kThreads < total ? int(smaller<int64_t>(x.size - run * kLength, kLength)) : 0;
+    }
+#pragma unroll
+    for (int i = 0; i < kRunsPerThread; ++i) {
+      for (Word& entry : runs[i].entry) entry = copy_of(entry);
+      if (x.target == 1 && inside[i] == kLength && is_aligned_for<Run>(to[i])) {
+        *reinterpret_cast<Run*>(to[i]) = runs[i];
+      } else {
+#pragma unroll
+        for (int j = 0; j < kLength; ++j) {
+          if (j < inside[i]) to[i][j * x.target] = runs[i][j];
+        }
       }
     }
   }
@@ -212,10 +227,10 @@ void copy(const Copy& request, cudaStream_t stream) {
     const CopyAxis x = sorted.empty() ? CopyAxis{1, 1, 1} : sorted[0];
     with_word(request.source_type, [&](auto zero) {
       using Word = decltype(zero);
-      const int64_t runs = ceil_div(x.size * sizeof(Word), 16) * others.entries;
-      queue.launch<move_runs<Word>>({ceil_div(runs, kThreads), kThreads},
+      const int64_t per_row = ceil_div(x.size * sizeof(Word), 16);
+      queue.launch<move_runs<Word>>({ceil_div(per_row * others.entries, kRunsPerThread * kThreads), kThreads},
                                     static_cast<const Word*>(request.source),
-                                    static_cast<Word*>(request.target), x, others);
+                                    static_cast<Word*>(request.target), x, Divisor(per_row), others);
     });
   }
 }

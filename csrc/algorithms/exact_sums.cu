@@ -38,6 +38,7 @@ __global__ __launch_bounds__(kThreads) void exact_sums(const __grid_constant__ P
       for (int64_t k = threadIdx.x % lanes; k < item.a.depth; k += lanes) {
         const Sum<T> x = widen(*item.a.at(row, k)), y = widen(*item.b.at(column, k));
         for (int i = 0; i < kReals<T>; ++i) sum.add_product(component(x, i), embedded(y, true, part, i));
+        if (k % (1 << 22) >= (1 << 22) - lanes) sum.settle();
       }
       if (lanes > 1) {
 #pragma unroll 1
@@ -60,7 +61,6 @@ __global__ __launch_bounds__(kThreads) void exact_sums(const __grid_constant__ P
 }  // namespace
 
 void redo_rows_exactly(const Problem& problem, const int* rows, int64_t count, const Queue& queue) {
-  if (problem.k >= 1 << 29) throw std::invalid_argument("gemm_ext::multiply: k is too long for exact sums");
   const int64_t entries = problem.items() * count * problem.n;
   int lanes = 1;
   while (lanes < 32 && 64 * lanes < problem.k && entries * lanes < 1024 * queue.device.multiprocessors)

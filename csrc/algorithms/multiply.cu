@@ -41,14 +41,18 @@ void run(Algorithm algorithm, const Problem& problem, const Queue& queue) {
     case Algorithm::kFmaLarge: return multiply_fma_large(problem, queue);
     case Algorithm::kVectors: return multiply_vectors(problem, queue);
     case Algorithm::kStacks: return multiply_stacks(problem, queue);
+    case Algorithm::kShortK: return multiply_short_k(problem, queue);
     case Algorithm::kExactSums: return multiply_exact_sums(problem, queue);
     case Algorithm::kMma16:
     case Algorithm::kMma32:
     case Algorithm::kMma64:
     case Algorithm::kMma128:
-    case Algorithm::kMmaNarrow: return multiply_mma(algorithm, problem, queue);
+    case Algorithm::kMma128x16:
+    case Algorithm::kMma128x32:
+    case Algorithm::kMma128x64: return multiply_mma(algorithm, problem, queue);
     case Algorithm::kSplit: return multiply_split(problem, queue);
     case Algorithm::kTensor: return multiply_tensor(problem, queue);
+    case Algorithm::kTensorNarrow: return multiply_tensor(problem.m > problem.n ? problem.transposed() : problem, queue);
     case Algorithm::kResidues: return multiply_residues(problem, queue);
     case Algorithm::kExactResidues: return multiply_exact_residues(problem, queue);
   }
@@ -60,7 +64,7 @@ template <class T>
 void run_in_parts(Algorithm algorithm, const Problem& whole, int wanted_parts, const Queue& queue) {
   using Partial = std::conditional_t<kIsHalf<T>, float, T>;
   Problem problem = whole;
-  problem.part_depth = round_up(ceil_div(whole.k, wanted_parts), Problem::kPartAlignment);
+  problem.part_depth = round_up(ceil_div(whole.k, wanted_parts), algorithm >= Algorithm::kSplit ? 128 : 32);
   problem.parts = int(ceil_div(whole.k, problem.part_depth));
   problem.part_stride = whole.m * whole.n;
   int64_t entries = problem.part_stride * problem.parts;

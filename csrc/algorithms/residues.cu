@@ -12,6 +12,8 @@ void multiply_planes(const tensor::Operand& a, const tensor::Operand& b, const B
   const tensor::Work work{a, b, planes, results.parts, a.row_bytes, kLongestSum};
   tensor::multiply<tensor::PlainProduct<int8_t>>({a.rows, b.rows, a.matrices * results.parts, symmetric},
                                                  work, Reduce(basis, results), queue);
+  if (results.parts > 1)
+    queue.launch<add_up_parts>({ceil_div(results.rows * results.pitch, 64), 256}, basis, results);
 }
 
 namespace {
@@ -29,9 +31,11 @@ void multiply_integers(const Problem& problem, const Queue& queue) {
 // The least precision at which rounding the operands costs at most 30 u |A||B|, or twice that for complex.
 template <class T>
 int guarded_precision(const Engine<T>& engine, const Problem& problem, const Queue& queue) {
-  // Three eighths of k give a bound that is low by less than the slack in the last modulus, as a rule.
-  const int64_t depth =
-      round_up(std::min(std::max(problem.k * 3 / 8, std::min<int64_t>(problem.k, 1024)), kLongestSum), 128);
+  // Leaving out the rest of k saves time, and the 1.4 bits that it adds keep the typical error below
+  // cuBLAS's.
+  constexpr double kShare = 0.375;
+  const int64_t depth = round_up(std::clamp<int64_t>(problem.k * kShare, 1, kLongestSum), 128);
+  const double surplus = std::max(1., std::min(depth, problem.k) / (kShare * problem.k));
   uint8_t* magnitudes;
   float* worst;
   Arena arena;
@@ -54,7 +58,7 @@ int guarded_precision(const Engine<T>& engine, const Problem& problem, const Que
   // For complex, the error is larger by the root of 2, and |re| + |im| overstates each of two magnitudes by
   // as much.
   const double ratio =
-      read_back(worst, queue) * double(kUnitsPerMean * problem.k) * (kIsComplex<T> ? std::sqrt(2.) : 1);
+      read_back(worst, queue) * surplus * kUnitsPerMean * problem.k * (kIsComplex<T> ? std::sqrt(2.) : 1);
   return int(std::clamp<double>(std::ceil(kEighths * (53 + std::log2(ratio / 30))), 53 * kEighths, kTooWide));
 }
 
@@ -101,9 +105,7 @@ void multiply_residues(const Problem& stack, const Queue& queue) {
             residues::multiply_integers<std::make_signed_t<T>>(problem,
                                                                queue);  // the smaller of two equal residues
           } else if (!residues::try_floating<T>(problem, queue)) {
-            const bool is_large =
-                problem.m * problem.n * kReals<T> >= 128 * 128 * queue.device.multiprocessors;
-            multiply_mma(is_large ? Algorithm::kMma128 : Algorithm::kMma64, problem, queue);
+            multiply_mma(Algorithm::kMma128, problem, queue);
           }
         }
       });

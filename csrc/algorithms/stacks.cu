@@ -45,8 +45,10 @@ class Loads {
 
 // A round is `per_round` neighbours along the stack's fastest axis, which has `length` matrices.
 template <class T>
-__global__ __launch_bounds__(kThreads) void stacks(const __grid_constant__ Problem problem, int per_round,
-                                                   int64_t length, int64_t rounds) {
+__global__ __launch_bounds__(kThreads,
+                             sizeof(T) <= 4 ? 3 : 2) void stacks(const __grid_constant__ Problem problem,
+                                                                 int per_round, int64_t length,
+                                                                 int64_t rounds) {
   __shared__ Sum<T> a_shared[kEntries], b_shared[kEntries];
   const int m = int(problem.m), k = int(problem.k), n = int(problem.n);
   const BatchAxis& axis = problem.batch.axis[0];
@@ -56,7 +58,8 @@ __global__ __launch_bounds__(kThreads) void stacks(const __grid_constant__ Probl
     int64_t c;
   } places[kSlots];
   const auto entry_of = [&](int slot) {
-    const unsigned place = threadIdx.x + slot * kThreads;
+    unsigned place = threadIdx.x + slot * kThreads;
+    asm volatile("" : "+r"(place));  // or the compiler keeps the rare path's places in registers
     return uint3{place / n / m, place / n % m, place % n};
   };
 #pragma unroll

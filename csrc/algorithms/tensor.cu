@@ -3,49 +3,46 @@
 #include <optional>
 
 #include "algorithms/algorithms.cuh"
+#include "algorithms/repack.cuh"
 #include "kernels/tensor/multiply.cuh"
 #include "kernels/tensor/store.cuh"
-#include "runtime/memory.hpp"
 
 namespace gemm_ext {
 namespace {
 
-// An operand as the main loop takes it.
+// A as the main loop takes it. For B, transpose the problem.
 class Feed {
  public:
-  Feed(const Problem& problem, const Problem::Operand& x, int64_t lines, const Batch& matrices,
-       const Queue& queue) {
-    const int size = size_of(problem.type);
+  Feed(Problem problem, const Queue& queue) {
     // Only 16-bit entries can be transposed on their way into the tensor cores.
-    across = size == 2 && !Lines<char>{nullptr, lines, problem.k, x.line_stride, x.k_stride}.runs_along_k();
-    CopyAxis along{problem.k, x.k_stride, 1}, rows{lines, x.line_stride, 0};
-    if (across) along = {lines, x.line_stride, 1}, rows = {problem.k, x.k_stride, 0};
-
-    const int64_t row_bytes = along.size * size,
-                  dense_pitch = round_up(row_bytes, row_bytes > 128 ? 128 : 16);
-    const int64_t row_pitch = rows.size > 1 ? rows.source * size : dense_pitch;
-    const int64_t matrix_pitch = matrices.axes ? matrices.axis[0].a * size : row_pitch;
-    operand = {x.data, row_bytes, rows.size, matrices.count, row_pitch, matrix_pitch};
-    if (problem.type != Type::kBool && (along.source == 1 || along.size == 1) && matrices.axes <= 1 &&
-        row_pitch >= row_bytes && matrix_pitch > 0 &&
-        (reinterpret_cast<uintptr_t>(x.data) | row_pitch | matrix_pitch) % 16 == 0) {
-      return;
-    }
-
-    rows.target = dense_pitch / size;
-    std::vector<CopyAxis> axes{along, rows};
-    for (int i = 0; i < matrices.axes; ++i) {
-      axes.push_back({matrices.axis[i].size, matrices.axis[i].a, axes.back().size * axes.back().target});
-    }
-    copy_.emplace(matrices.count * rows.size * dense_pitch, queue.stream);
-    copy({x.data, problem.type, copy_->data(), problem.type, axes}, queue.stream);
-    operand = {copy_->data(), row_bytes, rows.size, matrices.count, dense_pitch, rows.size * dense_pitch};
+    across = size_of(problem.type) == 2 && !problem.a_runs_along_k();
+    if (describe(problem) && problem.type != Type::kBool) return;
+    copy_.emplace(repack_a(problem, !across, queue));
+    describe(problem);
   }
 
   tensor::Operand operand;
   bool across;
 
  private:
+  // Returns whether the copy engine can address it so.
+  bool describe(const Problem& problem) {
+    const int size = size_of(problem.type);
+    const auto [data, line_stride, k_stride] = problem.a;
+    const auto [length, step, rows, row_stride] =
+        across ? std::array{problem.m, line_stride, problem.k, k_stride}
+               : std::array{problem.k, k_stride, problem.m, line_stride};
+    const Batch matrices = tensor::DistinctMatrices(problem.batch).a;
+    const int64_t row_pitch = rows > 1 ? row_stride * size : round_up(length * size, 16);
+    const int64_t matrix_pitch = matrices.axes ? matrices.axis[0].a * size : row_pitch;
+    operand = {data, length * size, rows, matrices.count, row_pitch, matrix_pitch};
+    for (int i = 1; i < matrices.axes; ++i) {
+      if (matrices.axis[i].a != matrices.axis[i - 1].a * matrices.axis[i - 1].size) return false;
+    }
+    return (step == 1 || length == 1) && row_pitch >= length * size && matrix_pitch > 0 &&
+           (reinterpret_cast<uintptr_t>(data) | row_pitch | matrix_pitch) % 16 == 0;
+  }
+
   std::optional<Allocation> copy_;
 };
 
@@ -61,8 +58,7 @@ void multiply_tensor(const Problem& problem, const Queue& queue) {
   with_type_among<Bool, int8_t, uint8_t, Half, Bfloat16>(problem.type, [&](auto zero) {
     using T = decltype(zero);
     const tensor::DistinctMatrices distinct(problem.batch);
-    const Feed a(problem, problem.a, problem.m, distinct.a, queue),
-        b(problem, problem.b, problem.n, distinct.b, queue);
+    const Feed a(problem, queue), b(problem.transposed(), queue);
     const tensor::Work work{a.operand,
                             b.operand,
                             distinct.numbers,

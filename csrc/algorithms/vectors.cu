@@ -1,29 +1,30 @@
 // Matrix times vector, at the speed of memory in either order. More columns are taken one by one, close
 // enough in time for the matrix to come from the caches.
 #include "algorithms/algorithms.cuh"
+#include "arithmetic/divisor.hpp"
 
 namespace gemm_ext {
 namespace {
 
 constexpr int kThreads = 128, kWarps = kThreads / 32;
 constexpr int kLines = 4;         // for each thread, which share its loads of the vector
-constexpr int kWarpsToFill = 14;  // for each multiprocessor
+constexpr int kWarpsToFill = 24;  // for each multiprocessor
 
 // How a warp spreads over the matrix: `lanes` threads share a line, and neighbours read neighbours in memory.
 struct Spread {
-  explicit Spread(const Problem& p)
-      : along_k(Lines<char>{nullptr, p.m, p.k, p.a.line_stride, p.a.k_stride}.runs_along_k()) {
-    if (along_k) {
-      while (lanes < 32 && lanes * 8 < p.k) lanes *= 2;
-    }
-    while (lanes < 32 && 32 / lanes * kLines >= 2 * p.m && lanes < p.k) lanes *= 2;
-    groups = ceil_div(p.m, 32 / lanes * kLines);
-    warps = groups * p.n * p.items();
+  explicit Spread(const Problem& p) : along_k(p.a_runs_along_k()), columns(p.n) {
+    // Each row that one load touches costs the cache a cycle, so a load takes as few rows as it can.
+    const auto wants_more = [&] {
+      return along_k ? 8 * lanes < p.k || 32 / lanes >= p.m : 32 / lanes >= 2 * p.m;
+    };
+    while (lanes < 32 && lanes < p.k && wants_more()) lanes *= 2;
+    groups = ceil_div(p.m, 32 / lanes * kLines), warps = groups.value() * p.n * p.items();
   }
 
   bool along_k;
   int lanes = 1;
-  int64_t groups, warps;
+  Divisor columns, groups;
+  int64_t warps;
 };
 
 template <class T>
@@ -35,19 +36,22 @@ __global__ __launch_bounds__(kThreads) void vectors(const __grid_constant__ Prob
             first_k = spread.along_k ? lane % lanes : lane / slots;
   for (int64_t warp = int64_t(blockIdx.x) * kWarps + threadIdx.x / 32; warp < spread.warps;
        warp += int64_t(gridDim.x) * kWarps) {
-    const int64_t rest = warp / problem.n, column = warp - rest * problem.n, index = rest / spread.groups;
-    const int64_t row = (rest - index * spread.groups) * slots * kLines + slot;
+    const auto [rest, column] = spread.columns.divide(warp);
+    const auto [index, group] = spread.groups.divide(rest);
+    const int64_t row = group * slots * kLines + slot;
     const Item<T> item = problem.item<T>(index);
     const int64_t a_step = lanes * item.a.k_stride, b_step = lanes * item.b.k_stride;
     const T *a[kLines], *b = item.b.at(column, first_k);
 #pragma unroll
-    for (int i = 0; i < kLines; ++i) a[i] = item.a.at(smaller(row + i * slots, problem.m - 1), first_k);
+    for (int i = 0; i < kLines; ++i) a[i] = item.a.at(row + i * slots, first_k);
+    const int lines_left = int(smaller<int64_t>(problem.m - row, 32 * kLines));
 
     Sum<T> sums[kLines] = {};
     const auto add_terms = [&](int inside) {
       T x[kLines][kInFlight], y[kInFlight];
 #pragma unroll
-      for (int i = 0; i < kLines; ++i) gather(x[i], a[i], a_step, inside), a[i] += kInFlight * a_step;
+      for (int i = 0; i < kLines; ++i)
+        gather(x[i], a[i], a_step, i * slots < lines_left ? inside : 0), a[i] += kInFlight * a_step;
       gather(y, b, b_step, inside), b += kInFlight * b_step;
 #pragma unroll
       for (int i = 0; i < kLines; ++i) {
@@ -64,7 +68,7 @@ __global__ __launch_bounds__(kThreads) void vectors(const __grid_constant__ Prob
 #pragma unroll
     for (int i = 0; i < kLines; ++i) {
       const Sum<T> sum = sum_over_lanes(sums[i], lanes, spread.along_k ? 1 : slots);
-      if (first_k == 0 && row + i * slots < problem.m) item.c.store(row + i * slots, column, sum);
+      if (first_k == 0 && i * slots < lines_left) item.c.store(row + i * slots, column, sum);
     }
   }
 }
@@ -74,9 +78,11 @@ __global__ __launch_bounds__(kThreads) void vectors(const __grid_constant__ Prob
 int vector_parts(const Problem& problem, const Queue& queue) {
   const Spread spread(problem.upright());
   const int64_t wanted = int64_t(kWarpsToFill) * queue.device.multiprocessors;
-  // A part must be long enough to pay for the launch that adds them up.
-  const int64_t most = problem.k / std::max(Problem::kPartAlignment, 64 * spread.lanes);
-  return spread.warps >= wanted || most < 4 ? 1 : int(std::min(3 * wanted / 2 / spread.warps, most));
+  // Several rounds of short parts end more evenly than one of long ones, if they can pay for being added up.
+  const int64_t most = problem.k / (32 * spread.lanes);
+  const int64_t filling = ceil_div(wanted, spread.warps),
+                even = std::min(4 * wanted / spread.warps, most / 4);
+  return most < 4 ? 1 : int(std::min(std::max(filling, even), spread.lanes > 1 ? most : most / 2));
 }
 
 void multiply_vectors(const Problem& problem, const Queue& queue) {

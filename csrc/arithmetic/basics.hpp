@@ -12,6 +12,11 @@
 #define HOST_DEVICE inline
 #endif
 
+// Device code that may use Hopper's own instructions.
+#if defined(__CUDA_ARCH_FEAT_SM90_ALL)
+#define GEMM_EXT_HOPPER
+#endif
+
 namespace gemm_ext {
 
 template <class To, class From>

@@ -69,8 +69,9 @@ inline std::vector<int> all_moduli(bool complex) {
   return moduli;
 }
 
-inline Plane plane_for(int modulus, const Form& form, const std::vector<int>& moduli) {
-  Plane plane{};
+inline void add_plane(Basis& basis, int modulus, const Form& form, const std::vector<int>& moduli) {
+  const int index = basis.count++;
+  Plane& plane = basis.planes[index];
   plane.modulus = modulus;
   plane.reciprocal = uint32_t(ceil_div(int64_t(1) << 32, modulus));
   Wide others;
@@ -80,8 +81,12 @@ inline Plane plane_for(int modulus, const Form& form, const std::vector<int>& mo
   }
   for (int part = 0; part < 2; ++part) {
     const int factor = form.out[part] * inverse(others_reduced, modulus) % modulus;
-    std::copy_n(others.times(factor).limbs.begin(), kMaxWords, plane.weights[part]);
-    plane.shares[part] = uint32_t((uint64_t(factor) << 32) / modulus);
+    const Wide weight = others.times(factor);
+    for (int i = 0; i < 2 + 2 * kMaxWords; ++i) {
+      const uint32_t limb = i < 2 ? uint32_t((uint64_t(factor) << 32) / modulus) : weight.limbs[i / 2 - 1];
+      basis.weights[index / 4][part].digits[i][index / 2 % 2] |= (limb >> i % 2 * 16 & 0xffff)
+                                                                 << index % 2 * 16;
+    }
     for (int byte = 0, power = form.in[part]; byte < 4 * kMaxWords; ++byte, power = power * 256 % modulus) {
       plane.powers[part][byte / 4] |= uint32_t(power) << byte % 4 * 8;
     }
@@ -91,7 +96,6 @@ inline Plane plane_for(int modulus, const Form& form, const std::vector<int>& mo
     const int top_powers = (plane.powers[0][i] >> 24) + (plane.powers[1][i] >> 24);
     plane.offsets[i] = 128 * (1 + 2 * modulus - top_powers) % modulus;
   }
-  return plane;
 }
 
 inline std::vector<Basis> all_bases(bool complex) {
@@ -105,8 +109,7 @@ inline std::vector<Basis> all_bases(bool complex) {
     basis.capacity = int(kEighths * (bits - 1.02));  // one bit is the sign's, and the rest a margin
     std::copy_n(product.limbs.begin(), kMaxWords, basis.product);
     for (const int modulus : moduli) {
-      for (const Form& form : forms_for(modulus, complex))
-        basis.planes[basis.count++] = plane_for(modulus, form, moduli);
+      for (const Form& form : forms_for(modulus, complex)) add_plane(basis, modulus, form, moduli);
     }
   }
   return bases;

@@ -5,7 +5,6 @@
 
 namespace gemm_ext {
 
-// Takes up to 2^31 terms.
 template <class Real>
 struct ExactSum {
   static constexpr bool kDouble = sizeof(Real) == 8;
@@ -29,6 +28,12 @@ struct ExactSum {
     } else {
       add(decompose(product));
     }
+  }
+
+  // Must be called at least every 2^29 terms, or sums of sums, so that no digit overflows.
+  HOST_DEVICE void settle() {
+    const int64_t sign = carry(1);
+    digits[kDigits - 1] += sign * (int64_t(1) << 32);
   }
 
   // Rounded as by to_double(): to odd for floats. Uses the sum up.

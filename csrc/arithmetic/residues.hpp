@@ -17,18 +17,22 @@ constexpr int64_t kLongestSum = 130944;  // terms of up to 2^14 that fit an int3
 constexpr int kEighths = 8;
 
 struct alignas(16) Plane {
-  uint32_t modulus, reciprocal;  // 2^32 / modulus, rounded up
-  // The rest is for the real and the imaginary part.
-  uint32_t shares[2];             // weight / product, in units of 2^-32
-  uint32_t powers[2][kMaxWords];  // the form's coefficient times each power of 256, as bytes
-  uint32_t weights[2][kMaxWords];
-  uint32_t offsets[kMaxWords];  // for entries of 1, 2, ... words
+  uint32_t powers[2][kMaxWords];  // for each part: the form's coefficient times each power of 256, as bytes
+  uint32_t offsets[kMaxWords];    // for entries of 1, 2, ... words
+  uint32_t modulus, reciprocal;   // 2^32 / modulus, rounded up
+};
+
+// The weights of four planes for one part of the result, in digits of 16 bits. The first two digits are the
+// weight's share of the product of the moduli, in units of 2^-32.
+struct alignas(16) Weights {
+  uint32_t digits[2 + 2 * kMaxWords][2];  // each holds two planes'
 };
 
 struct Basis {
   int count;
   int capacity;  // in eighths, of the results that it tells apart
   uint32_t product[kMaxWords];
+  Weights weights[kMaxPlanes / 4][2];
   Plane planes[kMaxPlanes];
 };
 
@@ -39,6 +43,16 @@ HOST_DEVICE uint32_t add_byte_products(uint32_t x, uint32_t y, uint32_t sum) {
   return __dp4a(x, y, sum);
 #else
   for (int shift = 0; shift < 32; shift += 8) sum += (x >> shift & 255) * (y >> shift & 255);
+  return sum;
+#endif
+}
+
+// Adds four digits of 16 bits, each times a byte.
+HOST_DEVICE uint32_t add_digit_products(const uint32_t (&digits)[2], uint32_t bytes, uint32_t sum) {
+#ifdef __CUDA_ARCH__
+  return __dp2a_hi(digits[1], bytes, __dp2a_lo(digits[0], bytes, sum));
+#else
+  for (int i = 0; i < 4; ++i) sum += (digits[i / 2] >> i % 2 * 16 & 0xffff) * (bytes >> 8 * i & 255);
   return sum;
 #endif
 }
@@ -99,19 +113,20 @@ class Reducer {
 template <int Limbs>
 class Reconstruction {
  public:
-  HOST_DEVICE void add(uint32_t residue, const Plane& plane, int part) {
-    for (int i = 0; i < Limbs; ++i) sums_[i] += uint64_t(residue) * plane.weights[part][i];
-    shares_ += uint64_t(residue) * plane.shares[part];
+  // `residues` has a byte for each of four planes.
+  HOST_DEVICE void add(uint32_t residues, const Weights& weights) {
+    for (int i = 0; i < 2 + 2 * Limbs; ++i)
+      sums_[i] = add_digit_products(weights.digits[i], residues, sums_[i]);
   }
 
   // Takes off the nearest multiple of the product. The basis leaves a margin, so the shares cannot miss it.
   HOST_DEVICE void finish(const Basis& basis, uint32_t (&limbs)[Limbs]) const {
-    const uint32_t multiple = uint32_t((shares_ + (1u << 31)) >> 32);
-    int64_t carried = 0;
-    for (int i = 0; i < Limbs; ++i) {
-      carried += int64_t(sums_[i] - uint64_t(multiple) * basis.product[i]);
-      limbs[i] = uint32_t(carried);
-      carried >>= 32;
+    const int multiple = (sums_[1] + (sums_[0] >> 16) + (1 << 15)) >> 16;
+    int carried = 0;  // no digit's sum reaches 2^31
+    for (int i = 0; i < 2 * Limbs; ++i) {
+      carried += int(sums_[2 + i]) - multiple * int(basis.product[i / 2] >> i % 2 * 16 & 0xffff);
+      limbs[i / 2] = i % 2 ? limbs[i / 2] | uint32_t(carried) << 16 : carried & 0xffff;
+      carried >>= 16;
     }
   }
 
@@ -132,7 +147,7 @@ class Reconstruction {
   }
 
  private:
-  uint64_t sums_[Limbs] = {}, shares_ = 0;
+  uint32_t sums_[2 + 2 * Limbs] = {};
 };
 
 }  // namespace gemm_ext::residues

@@ -10,11 +10,14 @@ namespace gemm_ext {
 
 // Every kernel calls this before it touches global memory: on Hopper it starts before its predecessor ends.
 DEVICE void await_earlier_kernels() {
-#if __CUDA_ARCH__ == 900
+#ifdef GEMM_EXT_HOPPER
   asm volatile("griddepcontrol.wait;" ::: "memory");
   asm volatile("griddepcontrol.launch_dependents;");
 #endif
 }
+
+// The newest kernels that the current device has: 90, 80 or 75. A build for other cards gives a Hopper less.
+int capability_of_code(int ordinal);
 
 struct Grid {
   int64_t blocks;  // kernels loop over their work, so this may be cut to CUDA's limit
@@ -29,7 +32,8 @@ struct Queue {
       : stream(stream),
         ordinal(current_device()),
         device(device_info(ordinal)),
-        capability(std::min(device.capability, most_capability)) {}
+        capability(std::min(capability_of_code(ordinal), most_capability)),
+        overlaps_(capability_of_code(ordinal) == 90) {}
 
   template <auto Kernel, class... Arguments>
   void launch(Grid grid, const Arguments&... arguments) const {
@@ -71,6 +75,8 @@ struct Queue {
   int capability;  // whose kernels to use
 
  private:
+  bool overlaps_;
+
   template <auto Kernel>
   void allow_shared_memory(Grid grid) const {
     if (grid.shared_bytes <= 48 << 10) return;
@@ -84,7 +90,7 @@ struct Queue {
 
   cudaLaunchConfig_t configure(Grid grid, cudaLaunchAttribute (&attributes)[2]) const {
     unsigned count = 0;
-    if (device.capability == 90) {
+    if (overlaps_) {
       attributes[count].id = cudaLaunchAttributeProgrammaticStreamSerialization;
       attributes[count++].val.programmaticStreamSerializationAllowed = 1;
     }

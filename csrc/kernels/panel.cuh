@@ -5,10 +5,6 @@
 
 namespace gemm_ext {
 
-// Floating sums have two levels, so that the error grows with the fourth root of k. This is the length of the
-// inner one: a power of two near the square root.
-DEVICE int inner_sum_depth(int64_t depth) { return 1 << max(4, (64 - __clzll(depth)) / 2); }
-
 // A panel waits in registers between fetch() and stash(), so that its loads overlap the arithmetic on the one
 // before. Neighbouring threads take neighbours in memory, whichever way the operand lies.
 template <class T, int Count, int Depth, int Threads>

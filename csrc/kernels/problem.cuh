@@ -168,11 +168,9 @@ struct Problem {
   Destination to;
   Batch batch;
   int parts;            // each part of k has a C of its own,
-  int64_t part_depth;   // a multiple of kPartAlignment if there are several
+  int64_t part_depth;   // whole stages of the main loops, if they get several,
   int64_t part_stride;  // this many entries after the last one's
   bool symmetric;       // entries below the diagonal may be left out
-
-  static constexpr int kPartAlignment = 128;
 
   HOST_DEVICE int64_t items() const { return batch.count * parts; }
 
@@ -224,6 +222,8 @@ struct Problem {
     if (to.addend.data) other.to.addend.data = static_cast<const char*>(to.addend.data) + by.addend * size;
     return other;
   }
+
+  bool a_runs_along_k() const { return Lines<char>{nullptr, m, k, a.line_stride, a.k_stride}.runs_along_k(); }
 
   // With no more columns than rows.
   Problem upright() const { return n > m ? transposed() : *this; }

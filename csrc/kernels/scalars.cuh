@@ -114,6 +114,10 @@ HOST_DEVICE S multiply_add(S x, S y, S sum) {
   }
 }
 
+// Floating sums have two levels, so that the error grows with the fourth root of k. This is the length of the
+// inner one: a power of two near the square root.
+DEVICE int inner_sum_depth(int64_t depth) { return 1 << max(4, (64 - __clzll(depth)) / 2); }
+
 // The sum over each group of `lanes` lanes that are `spacing` apart, in a fixed order. Every lane gets it.
 template <class S>
 DEVICE S sum_over_lanes(S value, int lanes = 32, int spacing = 1) {

@@ -1,6 +1,7 @@
 // The order in which blocks take the tiles of C.
 #pragma once
 
+#include "arithmetic/divisor.hpp"
 #include "kernels/problem.cuh"
 
 namespace gemm_ext {
@@ -23,35 +24,34 @@ struct Shape {
 class TileOrder {
  public:
   TileOrder(const Shape& shape, int height, int width) : height_(height), width_(width) {
-    rows_ = ceil_div(shape.m, height), columns_ = ceil_div(shape.n, width);
-    band_ = std::max(1, kBandRows / height);
+    int64_t rows = ceil_div(shape.m, height), columns = ceil_div(shape.n, width), per_item = rows * columns;
     if (shape.symmetric) {
+      // The upper triangle of squares is a rectangle once row r is joined with the r-th from the bottom.
       const int side = std::max(height, width);
       squares_ = ceil_div(shape.m, side), per_square_ = side / std::min(height, width);
-      rows_ = ceil_div(squares_, 2), columns_ = squares_ + 1;
+      rows = squares_ / 2, columns = squares_ + 1, per_item = squares_ * columns / 2 * per_square_;
     }
-    // An odd triangle's middle row is folded onto itself. It comes last, and its second copy is left out.
-    per_item_ = (squares_ ? int64_t(squares_) * (squares_ + 1) / 2 : int64_t(rows_) * columns_) * per_square_;
-    if (per_item_ > INT32_MAX) throw std::invalid_argument("gemm_ext::multiply: the result is too large");
-    count_ = per_item_ * shape.items;
+    const int64_t band = std::max(1, kBandRows / height);
+    per_item_ = per_item, per_band_ = band * columns, band_ = band, last_band_ = rows % band;
+    whole_bands_ = rows / band, rectangle_ = rows * columns, count_ = per_item * shape.items;
   }
 
   HOST_DEVICE int64_t count() const { return count_; }
 
   HOST_DEVICE Tile operator[](int64_t index) const {
-    const int64_t item = index < per_item_ ? 0 : index / per_item_;
-    const unsigned place = unsigned(index - item * per_item_);
+    if (per_item_.value() == 1) return {index, 0, 0};
+    const auto [item, place] = per_item_.divide(index);
     if (!squares_) {
-      const Cell cell = banded(place, rows_);
-      return {item, int64_t(cell.row) * height_, int64_t(cell.column) * width_};
+      const Cell cell = banded(place);
+      return {item, cell.row * height_, cell.column * width_};
     }
-    // The upper triangle of squares is a rectangle once row r is joined with the r-th from the bottom.
-    const unsigned square = place / per_square_, within = place % per_square_,
-                   paired = squares_ / 2 * columns_;
-    Cell cell = square < paired ? banded(square, squares_ / 2) : Cell{squares_ / 2, square - paired + rows_};
+    // An odd triangle's middle row has no partner, and comes last.
+    const int64_t square = place / per_square_, within = place - square * per_square_;
+    Cell cell =
+        square < rectangle_ ? banded(square) : Cell{squares_ / 2, square - rectangle_ + squares_ / 2 + 1};
     cell = cell.column > cell.row ? Cell{cell.row, cell.column - 1}
                                   : Cell{squares_ - 1 - cell.row, squares_ - 1 - cell.column};
-    const int64_t side = height_ > width_ ? height_ : width_;
+    const int side = height_ > width_ ? height_ : width_;
     return {item, cell.row * side + (height_ < width_ ? within * height_ : 0),
             cell.column * side + (width_ < height_ ? within * width_ : 0)};
   }
@@ -60,18 +60,18 @@ class TileOrder {
   static constexpr int kBandRows = 2048;
 
   struct Cell {
-    unsigned row, column;
+    int64_t row, column;
   };
 
-  HOST_DEVICE Cell banded(unsigned place, unsigned rows) const {
-    const unsigned top = place / columns_ / band_ * band_, rest = place - top * columns_;
-    const unsigned height = smaller(band_, rows - top);
-    return {top + rest % height, rest / height};
+  HOST_DEVICE Cell banded(int64_t place) const {
+    const auto [band, rest] = per_band_.divide(place);
+    const auto [column, row] = Divisor(band < whole_bands_ ? band_ : last_band_).divide(rest);
+    return {band * band_.value() + row, column};
   }
 
-  int height_, width_;
-  unsigned rows_, columns_, band_, squares_ = 0, per_square_ = 1;
-  int64_t per_item_, count_;
+  int height_, width_, per_square_ = 1;
+  int64_t squares_ = 0, whole_bands_, rectangle_, count_;
+  Divisor per_item_, per_band_, band_, last_band_;
 };
 
 }  // namespace gemm_ext

@@ -6,9 +6,12 @@
 namespace gemm_ext::ptx {
 
 // Copies `bytes` (0 to 16) to shared memory in the background, and fills the rest of the 16 with zeros.
-DEVICE void copy_async(uint32_t target, const void* source, int bytes) {
-  asm volatile("cp.async.cg.shared.global.L2::128B [%0], [%1], 16, %2;" ::"r"(target), "l"(source), "r"(bytes)
-               : "memory");
+DEVICE void copy_async_if(bool wanted, uint32_t target, const void* source, int bytes) {
+  asm volatile(
+      "{ .reg .pred wanted; setp.ne.b32 wanted, %3, 0;"
+      "@wanted cp.async.cg.shared.global.L2::128B [%0], [%1], 16, %2; }" ::"r"(target),
+      "l"(source), "r"(bytes), "r"(int(wanted))
+      : "memory");
 }
 DEVICE void commit_copies() { asm volatile("cp.async.commit_group;" ::: "memory"); }
 
@@ -50,15 +53,10 @@ DEVICE void mma(S* d, const uint32_t (&a)[4], uint32_t b0, uint32_t b1) {
   }
 }
 
-// d += a b, for 16 rows, 8 columns and 8 values of k. The floats must fit in tf32's 11 bits.
-DEVICE void mma_wide(float* d, const float (&rows)[4], const float (&columns)[2]) {
-  const uint32_t a[] = {__float_as_uint(rows[0]), __float_as_uint(rows[1]), __float_as_uint(rows[2]),
-                        __float_as_uint(rows[3])};
-  const uint32_t b0 = __float_as_uint(columns[0]), b1 = __float_as_uint(columns[1]);
-  MMA("k8.row.col.f32.tf32.tf32.f32", "+f");
-}
+#undef MMA
 
-DEVICE void mma_wide(double* d, const double (&a)[4], const double (&b)[2]) {
+// d += a b, for 16 rows, 8 columns and 8 values of k.
+DEVICE void mma_double(double* d, const double (&a)[4], const double (&b)[2]) {
 #if __CUDA_ARCH__ >= 900
   asm("mma.sync.aligned.m16n8k8.row.col.f64.f64.f64.f64 {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9},"
       " {%0, %1, %2, %3};"
@@ -73,7 +71,5 @@ DEVICE void mma_wide(double* d, const double (&a)[4], const double (&b)[2]) {
   }
 #endif
 }
-
-#undef MMA
 
 }  // namespace gemm_ext::ptx

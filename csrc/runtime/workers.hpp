@@ -39,7 +39,7 @@ class Workers {
  private:
   static constexpr int kQuit = -1;
   // Waking a thread costs as much as copying a megabyte, and a product's transfers come in quick succession.
-  static constexpr std::chrono::microseconds kAlertFor{300};
+  static constexpr std::chrono::microseconds kAlertFor{1000};
 
   void post(const std::function<void(int)>* job, int vacancies) {
     {

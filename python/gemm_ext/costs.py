@@ -5,11 +5,12 @@ from typing import NamedTuple
 
 from gemm_ext import dtypes
 from gemm_ext.dtypes import DType
-from gemm_ext.hardware import Algorithm, Device
+from gemm_ext.hardware import UNLIMITED, Algorithm, Device, Order
 from gemm_ext.layout import Layout
 
-SHORTEST_K_PART = 256
-COPY_LATENCY = 4e-6
+SHORTEST_K_PART = 128
+COPY_LATENCY = 3e-6
+TURNED_OVERHEAD = 1.3  # a turned tile is stored across the rows of the result
 OVERLAP = 3  # arithmetic and memory traffic hide each other only in part: they add up as a norm of this order
 
 
@@ -25,7 +26,7 @@ class Size(NamedTuple):
     b_count: int
     dtype: DType
     symmetric: bool = False
-    unaligned: tuple[bool, bool] = (False, False)
+    orders: tuple[Order, Order] = (Order.ALIGNED_ALONG_K, Order.ALIGNED_ALONG_K)
 
     @classmethod
     def of(cls, a: Layout, b: Layout, dtype: DType, symmetric: bool = False) -> "Size":
@@ -34,8 +35,8 @@ class Size(NamedTuple):
         a_count, b_count = prod(a.stored_shape[:-2]), prod(b.stored_shape[:-2])
         if b_count == 1 and a_count == count and a.is_dense:
             count, m, a_count = 1, count * m, 1  # a stack times one matrix is one tall product
-        unaligned = _is_unaligned(a, k_axis=-1), _is_unaligned(b, k_axis=-2)
-        return cls(count, m, k, n, a_count, b_count, dtype, symmetric and m == n, unaligned)
+        orders = _order_of(a, k_axis=-1), _order_of(b, k_axis=-2)
+        return cls(count, m, k, n, a_count, b_count, dtype, symmetric and m == n, orders)
 
     @property
     def operand_bytes(self) -> int:
@@ -55,16 +56,18 @@ class Estimate(NamedTuple):
 
 def estimate(device: Device, algorithm: Algorithm, size: Size) -> Estimate:
     """The cost of a launch, with k split where the tiles alone would leave the device idle."""
-    count, m, k, n, a_count, b_count, dtype, symmetric, unaligned = size
+    count, m, k, n, a_count, b_count, dtype, symmetric, (a_order, b_order) = size
     tile_m, tile_k, tile_n = algorithm.tile
-    if algorithm.turns and n > m:
+    turned = algorithm.turns and n > m
+    if turned:
         tile_m, tile_n = tile_n, tile_m
     rows, columns = _round_up(m, tile_m), _round_up(n, tile_n)
     tiles = count * (rows // tile_m) * (columns // tile_n)
-    if symmetric and device.link:
-        tiles = min(
-            tiles, _ceil(tiles * (m + 2 * max(tile_m, tile_n)), 2 * m)
-        )  # the triangle, in pairs of tiles
+    if algorithm.largest_matrix < UNLIMITED:
+        tiles = count * max(m * k, k * n, m * n)
+    halved = symmetric and device.link is not None
+    if halved:  # a triangle, whose diagonal is up to two tiles wide
+        tiles = min(tiles, _ceil(tiles * (m + 2 * max(tile_m, tile_n)), 2 * m))
 
     choices = {1}
     if algorithm.splits_k and tiles and k:
@@ -78,35 +81,43 @@ def estimate(device: Device, algorithm: Algorithm, size: Size) -> Estimate:
     line_bytes = _round_up(k, tile_k) * dtype.itemsize
     lines = a_count * rows + b_count * columns
     copied = (
-        (unaligned[0] * a_count * m + unaligned[1] * b_count * n) * line_bytes * algorithm.copies_unaligned
-    )
-    packed = (a_count * m + b_count * n) * line_bytes / (2 if symmetric and device.link else 1)
+        (a_order < algorithm.reads) * a_count * m + (b_order < algorithm.reads) * b_count * n
+    ) * line_bytes
+    packed = (a_count * m + b_count * n) * line_bytes / (2 if halved else 1)
     fixed = algorithm.latency + count * algorithm.matrix_latency + COPY_LATENCY * bool(copied)
     fixed += (algorithm.packing * packed + 3 * copied) / device.bandwidth
-    streaming = (size.operand_bytes + size.result_bytes) / device.bandwidth
+    streaming = algorithm.streaming_cost * (size.operand_bytes + size.result_bytes) / device.bandwidth
     seconds_per_k = 2 * tile_m * tile_n / algorithm.rates[dtype]
+    unaligned = (a_order < Order.ALIGNED) * tile_m + (b_order < Order.ALIGNED) * tile_n
+    slowdown = 1 + (algorithm.unaligned_cost - 1) * unaligned / (tile_m + tile_n)
+    used, padded = (m, rows) if turned else (n, columns)
+    busy = 1 - algorithm.edge_saving * (1 - min(_round_up(used, 8), padded) / max(padded, 1))
     if max(m * k, k * n, m * n) > algorithm.largest_matrix:
         seconds_per_k *= 100
     scratch = algorithm.operand_scratch * lines * min(line_bytes, algorithm.scratch_depth * dtype.itemsize)
     scratch += algorithm.result_scratch * size.result_bytes + copied
 
+    overhead = algorithm.tile_overhead * (TURNED_OVERHEAD if turned else 1)
+
     def with_parts(parts: int) -> Estimate:
-        depth = _round_up(_ceil(k, parts), tile_k) + algorithm.tile_overhead
+        depth = busy * _round_up(_ceil(k, parts), tile_k) + overhead
         arithmetic = _round_up(tiles * parts, algorithm.slots) * depth * seconds_per_k
-        seconds = fixed + (arithmetic**OVERLAP + streaming**OVERLAP) ** (1 / OVERLAP)
+        seconds = fixed + slowdown * (arithmetic**OVERLAP + streaming**OVERLAP) ** (1 / OVERLAP)
         partials = 0 if parts == 1 else parts * count * m * n * max(dtype.itemsize, 4)
-        seconds += COPY_LATENCY * bool(partials) + 3 * partials / device.bandwidth
+        seconds += max(COPY_LATENCY, algorithm.latency / 2) * bool(partials) + 2 * partials / device.bandwidth
         return Estimate(seconds, int(scratch) + partials, parts, algorithm)
 
     return min(map(with_parts, sorted(choices)), key=lambda option: option.seconds)
 
 
-def _is_unaligned(x: Layout, k_axis: int) -> bool:
-    """Only 16-bit entries may lie side by side in neighbouring lines, rather than along k."""
+def _order_of(x: Layout, k_axis: int) -> Order:
     size = x.dtype.itemsize
+    if min(x.shape[-2:]) > 1 and size not in x.strides[-2:]:
+        return Order.STRIDED
     steps = sorted(step for extent, step in zip(x.shape, x.strides, strict=True) if extent > 1 and step)
-    turned = size != 2 and x.shape[k_axis] > 1 and x.strides[k_axis] != size
-    return turned or steps[:1] != [size] or any(step % 16 for step in steps[1:])
+    if steps[:1] != [size] or any(step % 16 for step in steps[1:]):
+        return Order.CONTIGUOUS
+    return Order.ALIGNED_ALONG_K if x.strides[k_axis] == size else Order.ALIGNED
 
 
 def _ceil(total: int, part: int) -> int:

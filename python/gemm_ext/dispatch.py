@@ -18,6 +18,13 @@ from gemm_ext.view import Data, View, layout_of, may_overlap, restride, same_sta
 
 
 def multiply(form: Form, a: Any, b: Any, out: Any, dtype: Any, settings: Settings) -> Any:
+    # A small product takes NumPy a microsecond, so two unrelated arrays of its own take the shortest way there.
+    if type(a) is type(b) is np.ndarray and out is dtype is None and a.strides[-2:] != b.strides[:-3:-1]:
+        s, t = a.dtype, b.dtype
+        first, second = (a.shape, a.strides, s, False, s.num), (b.shape, b.strides, t, False, t.num)
+        if placement.plan_call(form, first, second, None, None, False, None, settings).is_numpy_call:
+            return form.function(a, b)
+
     x, y, z = kinds.adopt(a), kinds.adopt(b), None if out is None else kinds.adopt_output(out)
     lead = kinds.leader(x, y, z)
     kind, home = lead.kind, lead.home
@@ -147,7 +154,8 @@ def execute(
         a = transfers.to_host(x.home, a)
     if y.home and is_elsewhere(y):
         b = transfers.to_host(y.home, b)
-    if not (is_elsewhere(z) or may_overlap(c, a) or may_overlap(c, b)):
+    overlaps = z.original is not None and (may_overlap(c, a) or may_overlap(c, b))
+    if not (is_elsewhere(z) or overlaps):
         return pipeline.run(plan, backend, a, b, c, settings.progress, epilogue)
     if isinstance(c, View) and not is_elsewhere(z):
         keeper = lender = backend

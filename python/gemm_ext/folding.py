@@ -67,7 +67,7 @@ class _Axes:
     def size(self, labels: Sequence[int]) -> int:
         return prod(self._sizes[label] for label in labels)
 
-    def merge(self, labels: Sequence[int], *arrays: Strides) -> list[tuple[int, ...]]:
+    def merge(self, labels: Sequence[int], *arrays: Strides) -> tuple[tuple[int, ...], ...]:
         steps = (tuple(strides.get(label, 0) for label in labels) for strides in arrays)
         return merge_axes(tuple(self._sizes[label] for label in labels), *steps)
 

@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from enum import IntEnum
 
 from gemm_ext.dtypes import DType
 
@@ -10,6 +11,17 @@ UNLIMITED = sys.maxsize
 
 WIDENING = "widening"
 """Stands in `Algorithm.methods` for "auto" with a result in `dtypes.WIDER`; its rates go by the operands' type."""
+
+
+class Order(IntEnum):
+    """How well a matrix lies in memory."""
+
+    STRIDED = 0
+    CONTIGUOUS = 1
+    """Along its rows or its columns."""
+    ALIGNED = 2
+    """Each of those starts on a multiple of 16 bytes."""
+    ALIGNED_ALONG_K = 3
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,11 +58,17 @@ class Algorithm:
     turns: bool = False
     """Whether it lays the tile's m along the longer side of the result."""
     largest_matrix: int = UNLIMITED
-    """The most entries in a matrix that it is fast for."""
+    """If limited, the most entries in a matrix that it is fast for; it then has a tile for each of them."""
     matrix_latency: float = 0.0
     """Seconds more for each product of a stack."""
-    copies_unaligned: bool = False
-    """Whether it copies an operand whose rows do not start on multiples of 16 bytes."""
+    reads: Order = Order.STRIDED
+    """The least orderly operand that it need not copy first."""
+    unaligned_cost: float = 1.0
+    """By what factor it takes longer if neither operand is aligned."""
+    streaming_cost: float = 1.0
+    """By what factor it falls short of the device's bandwidth."""
+    edge_saving: float = 0.0
+    """What share of the work on the empty columns of a tile it leaves out."""
     rewrites: bool = False
     """Whether it may write an entry twice, and so needs a second result in order to accumulate."""
 

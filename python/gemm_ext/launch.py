@@ -84,7 +84,9 @@ def prepare(
     (*stack, m, k), n = a.shape, b.shape[-1]
     steps = [tuple(stride // x.dtype.itemsize for stride in x.strides) for x in (a, b, c, addend)]
     batch = [BatchAxis(*axis) for axis in merge_axes(tuple(stack), *(x[:-2] for x in steps))]
-    (a_row, a_column), (b_row, b_column), (c_row, c_column), (addend_row, addend_column) = (x[-2:] for x in steps)
+    (a_row, a_column), (b_row, b_column), (c_row, c_column), (addend_row, addend_column) = (
+        x[-2:] for x in steps
+    )
     if batch and batch[-1].b == 0 and not symmetric:
         # A stack times one matrix is one tall product, if its rows are evenly spaced.
         size, a_step, _, c_step, addend_step = batch[-1]

@@ -1,6 +1,7 @@
 """Moves arrays between the host and a back end, in the order in which they lie and without their repeats."""
 
 from math import prod
+from typing import cast
 
 import numpy as np
 
@@ -18,9 +19,9 @@ def holds(backend: Backend, data: Data) -> bool:
 
 def borrow(backend: Backend, data: Data) -> Data:
     """The array as the back end can read it without a copy, if it can; otherwise unchanged."""
-    if holds(backend, data) or not isinstance(backend, SharesHostMemory):
+    if holds(backend, data) or not hasattr(backend, "borrow"):
         return data
-    return backend.borrow(data) or data
+    return cast(SharesHostMemory, backend).borrow(data) or data
 
 
 def bring(backend: Backend, data: Data, dtype: DType, conjugate: bool = False) -> Data:

@@ -72,7 +72,8 @@ void check_every_basis() {
           sum +=
               signed_residue(residue_of(words[0][k], plane)) * signed_residue(residue_of(words[1][k], plane));
         }
-        for (int part = 0; part < Parts; ++part) sums[part].add(Reducer(plane)(sum), plane, part);
+        for (int part = 0; part < Parts; ++part)
+          sums[part].add(Reducer(plane)(sum) << p % 4 * 8, basis.weights[p / 4][part]);
       }
       for (int part = 0; part < Parts; ++part) {
         std::vector<std::pair<double, double>> terms;
@@ -97,8 +98,8 @@ TEST(Residues, IntegersWrap) {
     Reconstruction<2> sum;
     for (int p = 0; p < basis.count; ++p) {
       const Plane& plane = basis.planes[p];
-      sum.add(Reducer(plane)(signed_residue(residue_of(a, plane)) * signed_residue(residue_of(b, plane))),
-              plane, 0);
+      const int product = signed_residue(residue_of(a, plane)) * signed_residue(residue_of(b, plane));
+      sum.add(Reducer(plane)(product) << p % 4 * 8, basis.weights[p / 4][0]);
     }
     EXPECT_EQ(sum.wrapped(basis), uint64_t(x) * uint64_t(y));
   }

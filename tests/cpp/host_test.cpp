@@ -1,8 +1,9 @@
-// The host's side of a transfer.
+// The host's side of transfers and launches.
 #include <gtest/gtest.h>
 
 #include <numeric>
 
+#include "arithmetic/divisor.hpp"
 #include "runtime/host_array.hpp"
 #include "runtime/workers.hpp"
 
@@ -24,6 +25,16 @@ TEST(HostArray, WritesNothingButItsEntries) {
   view.touch(0, view.bytes());
   view.scatter(0, view.bytes(), reinterpret_cast<char*>(packed.data()));
   EXPECT_EQ(memory, (std::vector<int>{1, 2, -1, 3, 4, -1}));
+}
+
+TEST(Divisor, AgreesWithDivision) {
+  for (const int64_t value : {1ll, 2ll, 3ll, 7ll, 4096ll, 1000003ll, (1ll << 40) + 1}) {
+    for (const int64_t x :
+         {int64_t(0), value - 1, value, 5 * value - 1, 5 * value, INT64_MAX / value * value, INT64_MAX}) {
+      const auto [quotient, remainder] = Divisor(value).divide(x);
+      EXPECT_EQ(std::pair(quotient, remainder), std::pair(x / value, x % value));
+    }
+  }
 }
 
 TEST(Workers, FinishEachJobBeforeTheNext) {

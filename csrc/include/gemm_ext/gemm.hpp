@@ -32,22 +32,26 @@ enum class Type {
 
 /// All but the first three keep the accuracy contract. Those from kMma16 on need compute capability 8.0.
 enum class Algorithm {
-  kNaive,      ///< One thread for each entry. Every type.
-  kTiled,      ///< Tiles in shared memory. Every type.
-  kKahan,      ///< The same, with compensated sums.
-  kFma,        ///< 64 x 64 tiles in registers. Every type.
-  kFmaLarge,   ///< 128 x 128 tiles in registers. float32.
-  kVectors,    ///< For very few rows or columns. Every type.
-  kStacks,     ///< For stacks of tiny matrices. Every type.
-  kExactSums,  ///< Correctly rounded, one term at a time. Floating types.
-  kMma16,      ///< 16 x 16 tiles on the tensor cores, in float64 (halves in tf32). Floating types.
-  kMma32,      ///< The same, 32 x 32.
-  kMma64,      ///< The same, 64 x 64.
-  kMma128,     ///< The same, 128 x 128. Not for halves.
-  kMmaNarrow,  ///< The same, 128 x 16 or 16 x 128.
-  kSplit,      ///< Guarded products of 16-bit slices. float32, complex64, and halves with a wide result.
-  kTensor,     ///< The tensor cores' own types: float16, bfloat16, 8-bit integers and bool.
-  kResidues,   ///< Products modulo small numbers. Wider integers, float64, complex128. Waits for `stream`.
+  kNaive,         ///< One thread for each entry. Every type.
+  kTiled,         ///< Tiles in shared memory. Every type.
+  kKahan,         ///< The same, with compensated sums.
+  kFma,           ///< 64 x 64 tiles in registers. Every type.
+  kFmaLarge,      ///< 128 x 128 tiles in registers. float32.
+  kVectors,       ///< For very few rows or columns. Every type.
+  kStacks,        ///< For stacks of tiny matrices. Every type.
+  kShortK,        ///< For k up to 16. Every type.
+  kExactSums,     ///< Correctly rounded, one term at a time. Floating types.
+  kMma16,         ///< 16 x 16 tiles on the tensor cores, in float64 but for halves. Floating types.
+  kMma32,         ///< The same, 32 x 32.
+  kMma64,         ///< The same, 64 x 64.
+  kMma128x16,     ///< The same, 128 x 16 or 16 x 128.
+  kMma128x32,     ///< The same, 128 x 32 or 32 x 128.
+  kMma128x64,     ///< The same, 128 x 64 or 64 x 128.
+  kMma128,        ///< The same, 128 x 128 for large products of float64 and complex128.
+  kSplit,         ///< Guarded products of 16-bit slices. float32, complex64, and halves with a wide result.
+  kTensor,        ///< The tensor cores' own types: float16, bfloat16, 8-bit integers and bool.
+  kTensorNarrow,  ///< The same, with the tile's short side along that of the result.
+  kResidues,      ///< Products modulo small numbers. Wider integers, float64, complex128. Waits for `stream`.
   kExactResidues,  ///< The same, correctly rounded. Floating types.
 };
 

@@ -88,6 +88,19 @@ struct Reduce : tensor::BasicEpilogue {
   Destination to;
 };
 
+// Adds the results of all parts of k into those of the first.
+static __global__ void add_up_parts(const Basis* basis, Results results) {
+  await_earlier_kernels();
+  const int64_t entries = results.rows * results.pitch, step = int64_t(gridDim.x) * blockDim.x;
+  for (int64_t index = int64_t(blockIdx.x) * blockDim.x + threadIdx.x; index < basis->count * entries;
+       index += step) {
+    uint8_t* first = results.data + index / entries * results.parts * entries + index % entries;
+    unsigned sum = 0;
+    for (int part = 0; part < results.parts; ++part) sum += first[part * entries];
+    *first = sum % basis->planes[index / entries].modulus;
+  }
+}
+
 constexpr int kReconstructThreads = 256, kReconstructRun = 4;
 
 template <class T, int Limbs>
@@ -95,10 +108,11 @@ __global__ __launch_bounds__(kReconstructThreads) void reconstruct(const __grid_
                                                                    const Basis* __restrict__ basis,
                                                                    Results results, Scaled rows,
                                                                    Scaled columns) {
-  constexpr int kRun = kReconstructRun, kInFlight = 8;
+  constexpr int kRun = kReconstructRun, kInFlight = 16;
   await_earlier_kernels();
-  const int64_t per_row = ceil_div(problem.n, kRun), plane_bytes = results.rows * results.pitch;
-  const int count = basis->count * results.parts;
+  const int64_t per_row = ceil_div(problem.n, kRun),
+                plane_bytes = results.parts * results.rows * results.pitch;
+  const int count = basis->count;
   for (int64_t index = int64_t(blockIdx.x) * kReconstructThreads + threadIdx.x; index < problem.m * per_row;
        index += int64_t(gridDim.x) * kReconstructThreads) {
     const int64_t row = index / per_row, column = (index - row * per_row) * kRun;
@@ -112,11 +126,17 @@ __global__ __launch_bounds__(kReconstructThreads) void reconstruct(const __grid_
         uint32_t residues[kInFlight];
         gather(residues, first + done * (plane_bytes / 4), plane_bytes / 4, count - done);
 #pragma unroll
-        for (int j = 0; j < kInFlight; ++j) {
+        for (int j = 0; j < kInFlight; j += 4) {
           if (done + j >= count) break;
-          const Plane& plane = basis->planes[results.parts == 1 ? done + j : (done + j) / results.parts];
+          // From four entries for each plane to four planes for each entry.
+          const uint32_t* four = residues + j;
 #pragma unroll
-          for (int i = 0; i < kRun; ++i) sums[i].add(__byte_perm(residues[j], 0, 0x4440 + i), plane, part);
+          for (int i = 0; i < kRun; ++i) {
+            const int pairs = i < 2 ? 0x5140 : 0x7362;
+            sums[i].add(__byte_perm(__byte_perm(four[0], four[1], pairs),
+                                    __byte_perm(four[2], four[3], pairs), i % 2 ? 0x7632 : 0x5410),
+                        basis->weights[(done + j) / 4][part]);
+          }
         }
       }
 #pragma unroll

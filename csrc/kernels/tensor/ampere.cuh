@@ -36,10 +36,9 @@ class Loader {
     for (int i = 0; i < 4; ++i) {
       const int down = 32 * (Across ? i % 2 : i), along = Across ? i / 2 * 128 : 0;
       const int bytes = down < rows_left_ ? max(0, min(bytes_left_ - along, 16)) : 0;
-      if (threadIdx.x % 8 * 16 < Depth) {
-        ptx::copy_async(stage + chunk_offset(threadIdx.x / 8, threadIdx.x % 8) + i * 32 * 128,
-                        bytes ? next_ + down * pitch_ + along : base_, bytes);
-      }
+      ptx::copy_async_if(threadIdx.x % 8 * 16 < Depth,
+                         stage + chunk_offset(threadIdx.x / 8, threadIdx.x % 8) + i * 32 * 128,
+                         bytes ? next_ + down * pitch_ + along : base_, bytes);
     }
     if (Across) {
       next_ += 64 * pitch_, rows_left_ -= 64;

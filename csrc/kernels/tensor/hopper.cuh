@@ -141,6 +141,8 @@ class Consumer {
 
   DEVICE void multiply_slices(Registers& sums, int steps) {
     constexpr int kSlices = Product::kSlices;
+    constexpr bool kDrains =
+        kStagesPerStep<Product> > 1;  // half the ring is too much to hold a moment longer
     Registers first, cross = {};
     for (float& sum : sums) sum = 0;
     ptx::pin(cross);
@@ -167,13 +169,14 @@ class Consumer {
       // The cross terms keep the tensor cores busy during the addition.
       ptx::wgmma_wait<1>();
       ptx::pin(first);
-      if (step) release_step();
+      if (!kDrains && step) release_step();
 #pragma unroll
       for (int i = 0; i < kWidth<Product> / 2; ++i) sums[i] += first[i];
+      if (kDrains) ptx::wgmma_wait<0>(), release_step();
     }
     ptx::wgmma_wait<0>();
     ptx::pin(cross);
-    release_step();
+    if (!kDrains) release_step();
 #pragma unroll
     for (int i = 0; i < kWidth<Product> / 2; ++i) sums[i] = fmaf(cross[i], 1 / Product::kLift, sums[i]);
   }
@@ -204,7 +207,7 @@ __global__ __launch_bounds__(kThreads, 1) void main_loop(const __grid_constant__
                                                          const __grid_constant__ Work work, TileOrder tiles,
                                                          int cluster,
                                                          const __grid_constant__ Epilogue epilogue) {
-#ifdef __CUDA_ARCH_FEAT_SM90_ALL
+#ifdef GEMM_EXT_HOPPER
   extern __shared__ __align__(1024) char swizzled[];
   const uint32_t ring = ptx::shared_address(swizzled);
   const int warp = __shfl_sync(~0u, threadIdx.x / 32, 0);  // tells the compiler that it is uniform

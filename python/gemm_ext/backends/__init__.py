@@ -44,9 +44,10 @@ def named(name: str, near: Device | None = None) -> Backend:
     members = family(family_name)
     if not ordinal:
         return next((x for x in members if x.device is near), members[0])
-    if int(ordinal) >= len(members):
-        raise DeviceError(f"there is no {name}, only {', '.join(x.device.name for x in members)}")
-    return members[int(ordinal)]
+    for member in members:
+        if member.device.name == f"{family_name}:{int(ordinal)}":
+            return member
+    raise DeviceError(f"there is no {name}, only {', '.join(x.device.name for x in members)}")
 
 
 @lru_cache(maxsize=256)

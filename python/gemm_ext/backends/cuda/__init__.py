@@ -1,7 +1,7 @@
 """The CUDA back end: translates between the library's objects and the native module's numbers."""
 
 from functools import lru_cache, partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -16,10 +16,25 @@ from gemm_ext.launch import Launch, Scaling
 from gemm_ext.layout import Layout, merge_axes
 from gemm_ext.view import HostArray, View, address_of
 
-_TYPE_NUMBERS = {dtype: number for number, dtype in enumerate(dtypes.NUMERIC)}  # as in gemm.hpp
+# Both in the order of gemm.hpp's enums.
+_TYPE_NUMBERS = {dtype: number for number, dtype in enumerate(dtypes.NUMERIC)}
+_KERNELS = (
+    *("naive", "tiled", "kahan", "fma-64", "fma-128", "vectors", "stacks", "short-k", "exact-sums"),
+    *("mma-16", "mma-32", "mma-64", "mma-128x16", "mma-128x32", "mma-128x64", "mma-128"),
+    *("split", "tensor", "tensor-narrow", "residues", "exact-residues"),
+)
 _DEFAULT_STREAMS = (0, 1)  # CUDA has two names for it
 _OLDEST_CAPABILITY = 75
 _FIRST_DRIVERS = {12: 525, 13: 580}
+
+
+class PoolUsage(NamedTuple):
+    """Bytes of the card's memory pool."""
+
+    reserved: int
+    used: int
+    peak_used: int
+    """Since the last time that this was asked."""
 
 
 class CudaBackend:
@@ -79,6 +94,9 @@ class CudaBackend:
     def wait(self) -> None:
         self._stream.wait_for_device()
 
+    def pool_usage(self) -> PoolUsage:
+        return PoolUsage(*self._stream.pool_usage())
+
     def release_memory(self) -> None:
         self._stream.release_memory()
 
@@ -112,7 +130,7 @@ def _prepare(launch: Launch) -> Any:
     if launch.accumulate:
         batch, addend_strides = tuple(axis._replace(addend=axis.c) for axis in batch), launch.c_strides
     return _native.cuda.Prepared(
-        cards.KERNELS.index(kernel),
+        _KERNELS.index(kernel),
         _TYPE_NUMBERS[launch.dtype],
         (launch.m, launch.k, launch.n),
         (launch.a_strides, launch.b_strides, launch.c_strides, addend_strides),
