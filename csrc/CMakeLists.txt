@@ -7,15 +7,17 @@ if(NOT GEMM_EXT_WITHOUT_CUDA)
   target_include_directories(gemm_ext
     PUBLIC $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>
     PRIVATE .)
-  target_compile_features(gemm_ext PUBLIC cxx_std_17 cuda_std_17)
+  target_compile_features(gemm_ext PUBLIC cxx_std_17 PRIVATE cuda_std_17)
+  # 177 reports the constants of kernels that are empty for an older card.
   target_compile_options(gemm_ext PRIVATE
-    $<$<COMPILE_LANGUAGE:CUDA>:--expt-relaxed-constexpr -Wno-deprecated-gpu-targets>
+    $<$<COMPILE_LANGUAGE:CUDA>:--expt-relaxed-constexpr -Xfatbin=-compress-all -Wno-deprecated-gpu-targets -diag-suppress=177>
     $<$<COMPILE_LANGUAGE:CXX>:-Wall -Wextra>)
   # Linked statically, so that only the driver is needed at run time.
   target_link_libraries(gemm_ext PUBLIC CUDA::cudart_static)
   set_target_properties(gemm_ext PROPERTIES CXX_VISIBILITY_PRESET hidden CUDA_VISIBILITY_PRESET hidden)
 
   set(package_dir ${CMAKE_INSTALL_LIBDIR}/cmake/gemm_ext)
+  set(CMAKE_INSTALL_DEFAULT_COMPONENT_NAME library)
   install(TARGETS gemm_ext EXPORT gemm_ext-targets)
   install(DIRECTORY include/ TYPE INCLUDE)
   install(EXPORT gemm_ext-targets NAMESPACE gemm_ext:: DESTINATION ${package_dir})

@@ -8,4 +8,3 @@ target_compile_options(_metal PRIVATE -fobjc-arc)
 target_link_libraries(_metal PRIVATE "-framework Foundation" "-framework Metal")
 
 install(TARGETS _metal DESTINATION gemm_ext COMPONENT python)
-install(DIRECTORY kernels DESTINATION gemm_ext/backends/metal COMPONENT python)

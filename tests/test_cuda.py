@@ -54,7 +54,7 @@ def only(device, alter_device):
 
 
 def names_of(device, dtype, method, prefix=""):
-    """Of the rows that can serve; on a card without tensor cores, those of `prefix` give way to the others."""
+    """Of the rows that can serve: those of `prefix`, if the card has any."""
     names = [row.name for row in device.algorithms_for(np.dtype(dtype), method)]
     return [name for name in names if name.startswith(prefix)] or names
 

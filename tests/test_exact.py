@@ -77,9 +77,11 @@ def test_the_bits_do_not_depend_on_batching_blocks_or_order(device, dtype, rng):
     for rows in 2, 50:
         assert_same_bits(gemm_ext.matmul(a[:rows], b), expected[:rows])
         assert_same_bits(gemm_ext.matmul(a.reshape(-1, rows, 300), b).reshape(100, 24), expected)
-    with gemm_ext.config(memory_limit=gemm_ext.explain(a, b).schedule.memory * 3 // 4):
-        assert gemm_ext.explain(a, b).blocks > 1
-        assert_same_bits(gemm_ext.matmul(a, b), expected)
+    plan = gemm_ext.explain(a, b)
+    while plan.blocks == 1:  # a tighter limit may first bring a leaner algorithm
+        with gemm_ext.config(memory_limit=plan.schedule.memory * 3 // 4):
+            plan = gemm_ext.explain(a, b)
+            assert_same_bits(gemm_ext.matmul(a, b), expected)
 
 
 def test_a_long_sum(algorithm, dtype, rng):

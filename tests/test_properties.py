@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import array_shapes, mutually_broadcastable_shapes
 
 import gemm_ext
+from cases import depth_for
 from checks import assert_equal, assert_product
 from gemm_ext import dtypes
 from gemm_ext.settings import METHODS
@@ -31,7 +32,25 @@ def special_values(dtype, method):
 @pytest.mark.methods(*METHODS)
 @given(data=st.data(), generator=seeds, core=st.tuples(extents, extents, extents), batch=stacks)
 def test_any_product_keeps_its_promises(case, device, data, generator, core, batch):
-    dtype = data.draw(st.sampled_from([x for x in dtypes.NUMERIC if device.algorithms_for(x, case.method)]))
+    types = [x for x in dtypes.NUMERIC if device.algorithms_for(x, case.method)]
+    check_a_draw(case, types, data, generator, core, batch)
+
+
+@pytest.mark.devices("cuda")
+@pytest.mark.methods(*METHODS)
+@pytest.mark.parametrize("scale", [1, 3])
+@given(data=st.data(), generator=seeds, core=st.tuples(extents, extents, extents), batch=stacks)
+def test_so_does_each_algorithm_that_small_products_would_not_reach(
+    case, algorithm, scale, data, generator, core, batch
+):
+    m, k, n = core
+    check_a_draw(
+        case, list(algorithm.rates), data, generator, (scale * m, depth_for(algorithm, scale * k), n), batch
+    )
+
+
+def check_a_draw(case, types, data, generator, core, batch):
+    dtype = data.draw(st.sampled_from(types))
     m, k, n = (min(core[0], 17), core[1], min(core[2], 17)) if case.method == "exact" else core
     (left, right), specials = batch.input_shapes, st.sampled_from(special_values(dtype, case.method))
     a, b = random(generator, (*left, m, k), dtype), random(generator, (*right, k, n), dtype)

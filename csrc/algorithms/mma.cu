@@ -82,7 +82,7 @@ __global__ __launch_bounds__(Tiles::kThreads,
     const Window<T> c(item.c, problem.m, problem.n, tile.row + row, tile.column + column / kParts);
     const bool has_work = c.rows > 0 && c.columns > 0;
     const int pairs = (c.columns * kParts + 7) / 8;
-    const int inner_depth = max(inner_sum_depth(depth / kParts), 64 / kParts);
+    const int inner_depth = max(inner_sum_depth(depth / kParts), kIsComplex<T> ? 32 : 4 * kDepth);
     Sums sums{}, outer{};
     // The last unit of a panel is multiplied after the next barrier, so that the tensor cores need not wait
     // there.

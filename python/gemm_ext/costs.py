@@ -99,9 +99,12 @@ def estimate(device: Device, algorithm: Algorithm, size: Size) -> Estimate:
 
     overhead = algorithm.tile_overhead * (TURNED_OVERHEAD if turned else 1)
 
+    multiprocessors = _ceil(algorithm.slots, algorithm.residents)
+
     def with_parts(parts: int) -> Estimate:
         depth = busy * _round_up(_ceil(k, parts), tile_k) + overhead
-        arithmetic = _round_up(tiles * parts, algorithm.slots) * depth * seconds_per_k
+        rounded = _round_up(tiles * parts, algorithm.slots) + _round_up(tiles * parts, multiprocessors)
+        arithmetic = rounded / 2 * depth * seconds_per_k
         seconds = fixed + slowdown * (arithmetic**OVERLAP + streaming**OVERLAP) ** (1 / OVERLAP)
         partials = 0 if parts == 1 else parts * count * m * n * max(dtype.itemsize, 4)
         seconds += max(COPY_LATENCY, algorithm.latency / 2) * bool(partials) + 2 * partials / device.bandwidth

@@ -18,7 +18,7 @@ from gemm_ext.view import Data, View, layout_of, may_overlap, restride, same_sta
 
 
 def multiply(form: Form, a: Any, b: Any, out: Any, dtype: Any, settings: Settings) -> Any:
-    # A small product takes NumPy a microsecond, so two unrelated arrays of its own take the shortest way there.
+    # A small product takes NumPy a microsecond, so two unrelated arrays take the shortest way there.
     if type(a) is type(b) is np.ndarray and out is dtype is None and a.strides[-2:] != b.strides[:-3:-1]:
         s, t = a.dtype, b.dtype
         first, second = (a.shape, a.strides, s, False, s.num), (b.shape, b.strides, t, False, t.num)

@@ -10,7 +10,7 @@ from gemm_ext.dtypes import DType
 UNLIMITED = sys.maxsize
 
 WIDENING = "widening"
-"""Stands in `Algorithm.methods` for "auto" with a result in `dtypes.WIDER`; its rates go by the operands' type."""
+"""In `Algorithm.methods`, "auto" with a result from `dtypes.WIDER`. The rates go by the operands' type."""
 
 
 class Order(IntEnum):
@@ -37,6 +37,8 @@ class Algorithm:
     """The m, k and n to whose multiples the work is rounded up."""
     slots: int = 1
     """How many tiles it takes to fill the device."""
+    residents: int = 1
+    """How many of those share a multiprocessor, and so go faster when the others are missing."""
     tile_overhead: int = 0
     """The cost of starting and storing a tile, as extra depth of k."""
     latency: float = 0.0

@@ -115,14 +115,14 @@ def on_device(
     problem: Problem, residence: Residence, device: Device, settings: Settings, reason: str
 ) -> Plan:
     """The fastest plan on one device."""
-    if not can_run(device, problem, settings.method):
-        raise DeviceError(_refusal(device, problem, settings.method))
     if device.link:  # on the CPU, NumPy may get the arrays as the caller shaped them
         problem = gather_rows(problem)
     narrow = dtypes.native(problem.a.dtype)
     is_wider = narrow == dtypes.native(problem.b.dtype) and (narrow, problem.dtype) in dtypes.WIDER.items()
     if is_wider and settings.method == "auto" and device.algorithms_for(narrow, WIDENING):
         problem = replace(problem, widens=True)
+    elif not can_run(device, problem, settings.method):
+        raise DeviceError(_refusal(device, problem, settings.method))
     budget = device.budget(settings.memory_limit)
     costed = problem if problem.dtype in dtypes.NUMERIC else _as_float64(problem)
     algorithms = device.algorithms_for(costed.operand_dtype, WIDENING if problem.widens else settings.method)

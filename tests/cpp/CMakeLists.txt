@@ -8,6 +8,7 @@ add_test(NAME smoke COMMAND smoke)
 
 if(TARGET gemm_ext)
   target_sources(smoke PRIVATE tinycuda_test.cu kernels_test.cpp)
+  target_compile_features(smoke PRIVATE cuda_std_17)
   target_link_libraries(smoke PRIVATE gemm_ext)
   add_subdirectory(${PROJECT_SOURCE_DIR}/examples/cpp example)
 endif()

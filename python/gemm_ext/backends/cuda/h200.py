@@ -1,6 +1,6 @@
 """What each CUDA algorithm costs on an H200.
 
-The figures for halves, float32 and float64 are least-squares fits of the cost model to timings of random shapes.
+The figures for halves, float32 and float64 come from fitting the cost model to timings of random shapes.
 Other types take those of their nearest relative.
 """
 
@@ -65,28 +65,30 @@ def _fitted(kernel: Algorithm, fit: _Fit, types: Iterable[DType], slower: float 
         streaming_cost=fit.streaming_cost,
         edge_saving=fit.edge_saving,
         slots=round(fit.blocks * MULTIPROCESSORS) or 1,
+        residents=round(fit.blocks) or 1,
         unaligned_cost=fit.unaligned_cost,
         latency=kernel.latency or _LAUNCH,
     )
 
 
 # fmt: off
-_FITS: dict[str, tuple[tuple[float, ...] | None, ...]] = {  # the fields of _Fit, for halves, float32 and float64
-    "fma-64":        ((20.8, 13, 1, 1.1, 1),        (29.5, 18, 1, 1.1, 2.5),      (10.9, 19, 1, 1.1, 1)),
-    "fma-128":       (None,                         (41.3, 50, 1, 1.1, 1.1),      None),
-    "vectors":       ((2.6, 10, 0, 1, 1.2),         (2.0, 10, 0, 1, 1.1),         (1.0, 6, 0, 1, 1.2)),
-    "stacks":        ((3.13, 5, 0, 1, 1),           (6.09, 6, 0, 1.3, 1),         (2.27, 1, 0, 1, 1.9)),
-    "short-k":       ((22, 0, 0, 1.1, 1.6),         (29.9, 3, 0, 1, 1.2),         (12, 0, 0, 1, 1.1)),
-    "mma-16":        ((31.7, 55, 8, 1.3, 1, 0.3),   (20.3, 27, 4, 1.3, 1, 0.4),   (13.2, 20, 8, 1.3, 1, 0.5)),
-    "mma-32":        ((79.7, 79, 5, 1.3, 1, 0.3),   (43, 39, 5, 1.2, 1, 0.4),     (26.5, 31, 5, 1.2, 1, 0.3)),
-    "mma-64":        ((154, 88, 2, 1.3, 1, 0.3),    (53.7, 40, 2, 1.05, 1, 0.4),     (39.7, 39, 2, 1.1, 1.2, 0.3)),
-    "mma-128x16":    ((70.1, 75, 2, 1.1, 1.3, 0.6), (39, 33, 2, 1.1, 1.1, 0.3),   (23.3, 26, 1, 1.2, 1, 0.6)),
-    "mma-128x32":    ((110, 64, 1, 1.2, 1.3, 0.8),  (45.3, 28, 1, 1.1, 1.1, 0.7), (32.6, 32, 1, 1.1, 1.1, 0.6)),
-    "mma-128x64":    ((125, 57, 1, 1.2, 1.7, 0.6),  (44.5, 25, 1, 1.1, 1.3, 0.7), (49, 60, 1, 1.15, 1.1, 0.5)),
-    "mma-128":       (None,                         None,                         (55, 45, 1, 1.1, 1.3, 0.7)),
-    "split":         (None,                         (235, 168, 1, 1, 1),          None),
-    "tensor":        ((757, 202, 1, 1, 1.4),        None,                         None),
-    "tensor-narrow": ((743, 688, 1, 1, 1),          None,                         None),
+# The fields of _Fit, for halves, float32 and float64.
+_FITS: dict[str, tuple[tuple[float, ...] | None, ...]] = {
+    "fma-64":        ((31, 27, 2, 1, 1),           (33, 33, 2, 1.1, 1.5),       (11, 19, 1, 1.1, 1)),
+    "fma-128":       (None,                        (41, 50, 1, 1.1, 1.1),       None),
+    "vectors":       ((2.6, 10, 0, 1, 1.2),        (2.0, 10, 0, 1, 1.1),        (1.0, 6, 0, 1, 1.2)),
+    "stacks":        ((3.13, 5, 0, 1, 1),          (6.09, 6, 0, 1.3, 1),        (2.27, 1, 0, 1, 1.9)),
+    "short-k":       ((22, 0, 0, 1.1, 1.6),        (30, 3, 0, 1, 1.2),          (12, 0, 0, 1, 1.1)),
+    "mma-16":        ((37, 67, 16, 1.4, 1.5, 0.4), (23, 36, 16, 1.3, 1, 0.4),   (14, 24, 16, 1.3, 1.1, 0.6)),
+    "mma-32":        ((78, 79, 8, 1.3, 1.2, 0.4),  (43, 40, 8, 1.2, 1.1, 0.4),  (26, 31, 6, 1.2, 1, 0.3)),
+    "mma-64":        ((155, 87, 4, 1.3, 1, 0.3),   (54, 40, 3, 1, 1, 0.4),      (39, 39, 2, 1.1, 1.2, 0.3)),
+    "mma-128x16":    ((79, 89, 4, 1.2, 1.2, 0.6),  (43, 41, 4, 1.1, 1.1, 0.3),  (24, 27, 3, 1.2, 1, 0.6)),
+    "mma-128x32":    ((111, 65, 4, 1.2, 1.3, 0.8), (46, 29, 3, 1.1, 1.1, 0.7),  (33, 33, 2, 1.1, 1.1, 0.6)),
+    "mma-128x64":    ((128, 58, 3, 1.2, 1.7, 0.5), (45, 25, 2, 1.1, 1.3, 0.7),  (49, 60, 1, 1.15, 1.1, 0.5)),
+    "mma-128":       (None,                        None,                        (55, 45, 1, 1.1, 1.3, 0.7)),
+    "split":         (None,                        (235, 168, 1, 1, 1),         None),
+    "tensor":        ((757, 202, 1, 1, 1.4),       None,                        None),
+    "tensor-narrow": ((743, 688, 1, 1, 1),         None,                        None),
 }
 
 _PLANES: dict[str, dict[DType, float]] = {  # that ordinary data takes: the data has the last word
