@@ -1,7 +1,7 @@
 cmake_minimum_required(VERSION 3.25)
 project(gemm_ext VERSION 0.1.0 LANGUAGES CXX)
 
-option(GEMM_EXT_PYTHON "Build the Python module" ${SKBUILD})
+option(GEMM_EXT_PYTHON "Build the Python module" OFF)
 option(GEMM_EXT_TESTS "Build the C++ tests and the C++ example" OFF)
 option(GEMM_EXT_CUDA "Build the CUDA back end if a compiler for it works" ON)
 if(DEFINED ENV{GEMM_EXT_CUDA})

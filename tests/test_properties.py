@@ -38,6 +38,7 @@ def test_any_product_keeps_its_promises(case, device, data, generator, core, bat
 
 @pytest.mark.devices("cuda")
 @pytest.mark.methods(*METHODS)
+@pytest.mark.dtypes()  # each draws from its own
 @pytest.mark.parametrize("scale", [1, 3])
 @given(data=st.data(), generator=seeds, core=st.tuples(extents, extents, extents), batch=stacks)
 def test_so_does_each_algorithm_that_small_products_would_not_reach(

@@ -157,7 +157,7 @@ void launch(Problem problem, const Queue& queue) {
   const Orientation b(problem, queue);
   problem = problem.transposed();
   const TileOrder tiles(problem, Tiles::kHeight, Tiles::kWidth / kReals<typename Tiles::Entry>);
-  queue.launch<mma_tiles<Tiles>>({tiles.count(), Tiles::kThreads, Tiles::kSharedBytes}, problem, tiles,
+  queue.launch<mma_tiles<Tiles>>({tiles.count(), Tiles::kThreads, Tiles::kSharedBytes, 1, Tiles::kBlocks == 1}, problem, tiles,
                                  a.along_k, b.along_k);
 }
 

@@ -82,7 +82,7 @@ void run_in_parts(Algorithm algorithm, const Problem& whole, int wanted_parts, c
   while (lanes < 32 && 8 * lanes <= problem.parts && results * lanes < 1024 * queue.device.multiprocessors) {
     lanes *= 2;
   }
-  queue.launch<add_parts<T, Partial>>({ceil_div(results * lanes, kThreads), kThreads},
+  queue.launch_persistent<add_parts<T, Partial>>({ceil_div(results * lanes, kThreads), kThreads},
                                       partials.data<Partial>(), problem.parts, lanes, whole);
 }
 

@@ -13,9 +13,9 @@ constexpr int kWarpsToFill = 24;  // for each multiprocessor
 // How a warp spreads over the matrix: `lanes` threads share a line, and neighbours read neighbours in memory.
 struct Spread {
   explicit Spread(const Problem& p) : along_k(p.a_runs_along_k()), columns(p.n) {
-    // Each row that one load touches costs the cache a cycle, so a load takes as few rows as it can.
+    // Each row that one load touches costs the cache a cycle, so lanes share a line only if they must.
     const auto wants_more = [&] {
-      return along_k ? 8 * lanes < p.k || 32 / lanes >= p.m : 32 / lanes >= 2 * p.m;
+      return along_k ? 8 * lanes < p.k || 32 / lanes >= p.m : 32 / lanes * kLines >= 2 * p.m;
     };
     while (lanes < 32 && lanes < p.k && wants_more()) lanes *= 2;
     groups = ceil_div(p.m, 32 / lanes * kLines), warps = groups.value() * p.n * p.items();

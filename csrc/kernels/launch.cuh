@@ -8,7 +8,7 @@
 
 namespace gemm_ext {
 
-// Every kernel calls this before it touches global memory: on Hopper it starts before its predecessor ends.
+// Every kernel calls this before it touches global memory: on Hopper it may start before its predecessor ends.
 DEVICE void await_earlier_kernels() {
 #ifdef GEMM_EXT_HOPPER
   asm volatile("griddepcontrol.wait;" ::: "memory");
@@ -24,6 +24,9 @@ struct Grid {
   int threads;
   int shared_bytes = 0;
   int cluster = 1;
+  // Whether blocks may wait on the device for the kernel before. They crowd onto the multiprocessors that come
+  // free first, which costs a grid that does not quite fill the device more than it saves.
+  bool starts_early = false;
 };
 
 // Where kernels are queued.
@@ -66,6 +69,7 @@ struct Queue {
   template <auto Kernel, class... Arguments>
   void launch_persistent(Grid grid, const Arguments&... arguments) const {
     grid.blocks = std::min<int64_t>(grid.blocks, resident_blocks<Kernel>(grid));
+    grid.starts_early = true;
     launch<Kernel>(grid, arguments...);
   }
 
@@ -90,7 +94,7 @@ struct Queue {
 
   cudaLaunchConfig_t configure(Grid grid, cudaLaunchAttribute (&attributes)[2]) const {
     unsigned count = 0;
-    if (overlaps_) {
+    if (overlaps_ && grid.starts_early) {
       attributes[count].id = cudaLaunchAttributeProgrammaticStreamSerialization;
       attributes[count++].val.programmaticStreamSerializationAllowed = 1;
     }

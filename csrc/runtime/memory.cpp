@@ -25,9 +25,10 @@ struct Pool {
     CUDA_CHECK(cudaMemPoolSetAttribute(handle, cudaMemPoolAttrReleaseThreshold, &kept));
   }
 
+  // In whole chunks of 16 bytes, as kernels read them.
   void* allocate(size_t bytes, cudaStream_t stream) {
     void* data;
-    CUDA_CHECK(cudaMallocFromPoolAsync(&data, bytes, handle, stream));
+    CUDA_CHECK(cudaMallocFromPoolAsync(&data, (bytes + 15) / 16 * 16, handle, stream));
     return data;
   }
 

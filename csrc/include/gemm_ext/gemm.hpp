@@ -2,6 +2,9 @@
 //
 // Work is queued on `stream` of the current device. A request that makes no sense throws
 // std::invalid_argument, and a failure of CUDA throws tinycuda::Error.
+//
+// Kernels may read all of the aligned 16 bytes that hold an entry of an operand. That cannot fault, but
+// compute-sanitizer reports it unless allocations are multiples of 16 bytes.
 #pragma once
 
 #include <cuda_runtime_api.h>
@@ -39,7 +42,7 @@ enum class Algorithm {
   kFmaLarge,      ///< 128 x 128 tiles in registers. float32.
   kVectors,       ///< For very few rows or columns. Every type.
   kStacks,        ///< For stacks of tiny matrices. Every type.
-  kShortK,        ///< For k up to 16. Every type.
+  kShortK,        ///< For k up to 16, or 256 bytes if there are few columns. Every type.
   kExactSums,     ///< Correctly rounded, one term at a time. Floating types.
   kMma16,         ///< 16 x 16 tiles on the tensor cores, in float64 but for halves. Floating types.
   kMma32,         ///< The same, 32 x 32.

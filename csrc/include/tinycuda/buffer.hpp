@@ -19,7 +19,7 @@ class Buffer {
   /// `host` must outlive the buffer. Nothing is allocated before to_gpu().
   Buffer(T* host, size_t count) : host_(host), count_(count) {
     if (count && !host) throw std::invalid_argument("tinycuda::Buffer: null host memory for a nonzero count");
-    if (count > SIZE_MAX / sizeof(T)) throw std::length_error("tinycuda::Buffer: the count is too large");
+    if (count > PTRDIFF_MAX / sizeof(T)) throw std::length_error("tinycuda::Buffer: the count is too large");
   }
 
   Buffer(Buffer&& other) noexcept { *this = std::move(other); }
@@ -37,7 +37,7 @@ class Buffer {
     if (count_) {
       if (!device_) {
         void* memory;
-        CUDA_CHECK(cudaMalloc(&memory, count_ * sizeof(T)));
+        CUDA_CHECK(cudaMalloc(&memory, (count_ * sizeof(T) + 15) / 16 * 16));  // whole words for wide loads
         device_.reset(static_cast<T*>(memory));
       }
       CUDA_CHECK(cudaMemcpy(device_.get(), host_, count_ * sizeof(T), cudaMemcpyHostToDevice));

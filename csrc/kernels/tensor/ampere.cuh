@@ -32,13 +32,11 @@ class Loader {
   }
 
   DEVICE void load(uint32_t stage) {
-#pragma unroll
-    for (int i = 0; i < 4; ++i) {
-      const int down = 32 * (Across ? i % 2 : i), along = Across ? i / 2 * 128 : 0;
-      const int bytes = down < rows_left_ ? max(0, min(bytes_left_ - along, 16)) : 0;
-      ptx::copy_async_if(threadIdx.x % 8 * 16 < Depth,
-                         stage + chunk_offset(threadIdx.x / 8, threadIdx.x % 8) + i * 32 * 128,
-                         bytes ? next_ + down * pitch_ + along : base_, bytes);
+    // No warp multiplies while it loads, so the arithmetic of the edges is kept from the inside.
+    if (down(3) < rows_left_ && along(3) + 16 <= bytes_left_) {
+      copy<false>(stage);
+    } else {
+      copy<true>(stage);
     }
     if (Across) {
       next_ += 64 * pitch_, rows_left_ -= 64;
@@ -48,15 +46,32 @@ class Loader {
   }
 
  private:
+  // Where each of a thread's four chunks lies, in rows and bytes from its first.
+  static DEVICE int down(int i) { return 32 * (Across ? i % 2 : i); }
+  static DEVICE int along(int i) { return Across ? i / 2 * 128 : 0; }
+
+  template <bool AtEdge>
+  DEVICE void copy(uint32_t stage) const {
+#pragma unroll
+    for (int i = 0; i < 4; ++i) {
+      const int bytes = !AtEdge ? 16 : down(i) < rows_left_ ? max(0, min(bytes_left_ - along(i), 16)) : 0;
+      ptx::copy_async_if(threadIdx.x % 8 * 16 < Depth,
+                         stage + chunk_offset(threadIdx.x / 8, threadIdx.x % 8) + i * 32 * 128,
+                         bytes ? next_ + down(i) * pitch_ + along(i) : base_, bytes);
+    }
+  }
+
   const char *base_, *next_;
   int64_t pitch_;
   int rows_left_, bytes_left_;
 };
 
-// One unit of 16 lines, as four 8 x 8 matrices: the lines' halves first, then the halves of k.
-template <bool Across>
+// One unit of 16 lines, as four 8 x 8 matrices, in the order of registers that the instruction takes: for `a`
+// the lines' halves alternate, and for `b` the halves of k.
+template <bool Across, bool OfB>
 DEVICE void load_unit(uint32_t (&registers)[4], uint32_t stage, int first_line, int unit) {
-  const int lane = threadIdx.x % 32, line = first_line + lane / 8 % 2 * 8, half = lane / 16;
+  const int lane = threadIdx.x % 32, inner = lane / 8 % 2, outer = lane / 16;
+  const int line = first_line + 8 * (OfB ? outer : inner), half = OfB ? inner : outer;
   const int offset = Across ? chunk_offset(line / 64 * 64 + 16 * unit + 8 * half + lane % 8, line % 64 / 8)
                             : chunk_offset(line + lane % 8, 2 * unit + half);
   ptx::load_matrices<Across>(registers, stage + offset);
@@ -71,19 +86,21 @@ DEVICE void multiply_stage(Sums& sums, Sums& cross, uint32_t stage, int row, int
     uint32_t a[2][kSlices][4], b[kSlices][4];
 #pragma unroll
     for (int i = 0; i < 2 * kSlices; ++i) {
-      load_unit<Product::kAcrossA>(a[i / kSlices][i % kSlices], stage, row + i / kSlices * 16,
-                                   unit + i % kSlices);
+      load_unit<Product::kAcrossA, false>(a[i / kSlices][i % kSlices], stage, row + i / kSlices * 16,
+                                          unit + i % kSlices);
     }
 #pragma unroll
     for (int p = 0; p < Sums::kPairs; p += 2) {
 #pragma unroll
       for (int j = 0; j < kSlices; ++j) {
-        load_unit<Product::kAcrossB>(b[j], stage + kOperandBytes, column + 8 * p, unit + j);
+        load_unit<Product::kAcrossB, true>(b[j], stage + kOperandBytes, column + 8 * p, unit + j);
       }
 #pragma unroll
       for (int term = 0; term < 4 * kSlices * kSlices; ++term) {
         const int r = term % 2, q = term / 2 % 2, i = term / 4 % kSlices, j = term / 4 / kSlices;
-        const auto multiply = [&](auto* into) { ptx::mma<Input>(into, a[r][i], b[j][q], b[j][q + 2]); };
+        const auto multiply = [&](auto* into) {
+          ptx::mma<Input>(into, a[r][i], b[j][2 * q], b[j][2 * q + 1]);
+        };
         auto* sum = &sums.at(2 * r, p + q, 0);
         if constexpr (!Product::kRounds) {
           multiply(sum);

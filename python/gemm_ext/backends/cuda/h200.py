@@ -77,12 +77,14 @@ _FITS: dict[str, tuple[tuple[float, ...] | None, ...]] = {
     "fma-64":        ((31, 27, 2, 1, 1),           (33, 33, 2, 1.1, 1.5),       (11, 19, 1, 1.1, 1)),
     "fma-128":       (None,                        (41, 50, 1, 1.1, 1.1),       None),
     "vectors":       ((2.6, 10, 0, 1, 1.2),        (2.0, 10, 0, 1, 1.1),        (1.0, 6, 0, 1, 1.2)),
+    "long vectors":  ((4.0, 8, 0, 1, 1.2),         (4.5, 8, 0, 1, 1.2),         (2.5, 8, 0, 1, 1.1)),
     "stacks":        ((3.13, 5, 0, 1, 1),          (6.09, 6, 0, 1.3, 1),        (2.27, 1, 0, 1, 1.9)),
     "short-k":       ((22, 0, 0, 1.1, 1.6),        (30, 3, 0, 1, 1.2),          (12, 0, 0, 1, 1.1)),
+    "narrow short-k":((8, 8, 0, 1, 1.3),           (8, 8, 0, 1, 1.3),           (5, 8, 0, 1, 1.3)),
     "mma-16":        ((37, 67, 16, 1.4, 1.5, 0.4), (23, 36, 16, 1.3, 1, 0.4),   (14, 24, 16, 1.3, 1.1, 0.6)),
     "mma-32":        ((78, 79, 8, 1.3, 1.2, 0.4),  (43, 40, 8, 1.2, 1.1, 0.4),  (26, 31, 6, 1.2, 1, 0.3)),
     "mma-64":        ((155, 87, 4, 1.3, 1, 0.3),   (54, 40, 3, 1, 1, 0.4),      (39, 39, 2, 1.1, 1.2, 0.3)),
-    "mma-128x16":    ((79, 89, 4, 1.2, 1.2, 0.6),  (43, 41, 4, 1.1, 1.1, 0.3),  (24, 27, 3, 1.2, 1, 0.6)),
+    "mma-128x16":    ((79, 89, 4, 1.2, 1.2, 0.6),  (43, 41, 7, 1.1, 1.1, 0.3),  (24, 27, 3, 1.2, 1, 0.6)),
     "mma-128x32":    ((111, 65, 4, 1.2, 1.3, 0.8), (46, 29, 3, 1.1, 1.1, 0.7),  (33, 33, 2, 1.1, 1.1, 0.6)),
     "mma-128x64":    ((128, 58, 3, 1.2, 1.7, 0.5), (45, 25, 2, 1.1, 1.3, 0.7),  (49, 60, 1, 1.15, 1.1, 0.5)),
     "mma-128":       (None,                        None,                        (55, 45, 1, 1.1, 1.3, 0.7)),
@@ -108,18 +110,25 @@ def _fits(name: str) -> list[tuple[tuple[DType, ...], _Fit]]:
 
 
 def _on_ordinary_cores() -> Iterator[Row]:
-    for kernel in (
-        Algorithm("fma-64", {}, tile=(64, 16, 64), splits_k=True),
-        Algorithm("vectors", {}, tile=(8, 1, 1), turns=True, splits_k=True, longest_half_sum=1 << 15),
-        Algorithm("stacks", {}, max_k=1024, largest_matrix=1024),
-        Algorithm("short-k", {}, tile=(16, 4, 32), max_k=16),
+    vectors = Algorithm("vectors", {}, tile=(8, 1, 1), turns=True, splits_k=True, longest_half_sum=1 << 15)
+    for figures, kernel in (
+        ("fma-64", Algorithm("fma-64", {}, tile=(64, 16, 64), splits_k=True)),
+        ("vectors", vectors),
+        ("long vectors", replace(vectors, tile=(128, 64, 1))),  # every load is whole, however the matrix lies
+        ("stacks", Algorithm("stacks", {}, max_k=1024, largest_matrix=1024)),
+        ("short-k", Algorithm("short-k", {}, tile=(16, 4, 32), max_k=16)),
     ):
-        (_, half), (_, single), (_, double) = _fits(kernel.name)
+        (_, half), (_, single), (_, double) = _fits(figures)
         yield Row(_fitted(replace(kernel, methods=("auto", WIDENING)), half, HALVES), Unit.SINGLE)
         yield Row(_fitted(kernel, single, _SINGLES), Unit.SINGLE)
         yield Row(_fitted(kernel, double, _DOUBLES), Unit.DOUBLE)
         for types, fit in ((BOOL, *dtypes.INTEGERS[:6]), single), ((_INT64, _UINT64), double):
             yield Row(_fitted(replace(kernel, methods=_ANY_SUM), fit, types, slower=1.5), Unit.SINGLE)
+    for types, fit in _fits("narrow short-k"):
+        longest = 256 // max(types[0].itemsize, 4)
+        kernel = Algorithm("short-k", {}, tile=(32, 4, 8), min_k=17, max_k=longest)
+        real = [x for x in types if x.kind != "c"]
+        yield Row(_fitted(kernel, fit, real), Unit.DOUBLE if types is _DOUBLES else Unit.SINGLE)
     large = Algorithm("fma-128", {}, tile=(128, 16, 128), splits_k=True)
     yield Row(_fitted(large, _fits(large.name)[0][1], [FLOAT32]), Unit.SINGLE)
     for name in "naive", "tiled", "kahan":
