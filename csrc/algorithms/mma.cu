@@ -55,6 +55,9 @@ __global__ __launch_bounds__(Tiles::kThreads,
   char* memory = static_cast<char*>(__cvta_shared_to_generic(ring));
   const int warp = __shfl_sync(~0u, threadIdx.x / 32, 0);  // tells the compiler that it is uniform
   const int row = warp % kDown * Tiles::kWarpHeight, column = warp / kDown * Tiles::kWarpWidth;
+  // Where k is in parts, cuBLAS's sums are short as well, so float64 needs short inner sums to match its
+  // error.
+  const int least_inner_depth = kIsComplex<T> || (sizeof(T) == 8 && problem.parts > 1) ? 32 : 4 * kDepth;
   await_earlier_kernels();
 
   for (int64_t index = blockIdx.x; index < tiles.count(); index += gridDim.x) {
@@ -82,7 +85,7 @@ __global__ __launch_bounds__(Tiles::kThreads,
     const Window<T> c(item.c, problem.m, problem.n, tile.row + row, tile.column + column / kParts);
     const bool has_work = c.rows > 0 && c.columns > 0;
     const int pairs = (c.columns * kParts + 7) / 8;
-    const int inner_depth = max(inner_sum_depth(depth / kParts), kIsComplex<T> ? 32 : 4 * kDepth);
+    const int inner_depth = max(inner_sum_depth(depth / kParts), least_inner_depth);
     Sums sums{}, outer{};
     // The last unit of a panel is multiplied after the next barrier, so that the tensor cores need not wait
     // there.
@@ -157,8 +160,9 @@ void launch(Problem problem, const Queue& queue) {
   const Orientation b(problem, queue);
   problem = problem.transposed();
   const TileOrder tiles(problem, Tiles::kHeight, Tiles::kWidth / kReals<typename Tiles::Entry>);
-  queue.launch<mma_tiles<Tiles>>({tiles.count(), Tiles::kThreads, Tiles::kSharedBytes, 1, Tiles::kBlocks == 1}, problem, tiles,
-                                 a.along_k, b.along_k);
+  queue.launch<mma_tiles<Tiles>>(
+      {tiles.count(), Tiles::kThreads, Tiles::kSharedBytes, 1, Tiles::kBlocks == 1}, problem, tiles,
+      a.along_k, b.along_k);
 }
 
 }  // namespace

@@ -47,7 +47,6 @@ void run(Algorithm algorithm, const Problem& problem, const Queue& queue) {
     case Algorithm::kMma32:
     case Algorithm::kMma64:
     case Algorithm::kMma128:
-    case Algorithm::kMma128x16:
     case Algorithm::kMma128x32:
     case Algorithm::kMma128x64: return multiply_mma(algorithm, problem, queue);
     case Algorithm::kSplit: return multiply_split(problem, queue);
@@ -83,7 +82,7 @@ void run_in_parts(Algorithm algorithm, const Problem& whole, int wanted_parts, c
     lanes *= 2;
   }
   queue.launch_persistent<add_parts<T, Partial>>({ceil_div(results * lanes, kThreads), kThreads},
-                                      partials.data<Partial>(), problem.parts, lanes, whole);
+                                                 partials.data<Partial>(), problem.parts, lanes, whole);
 }
 
 void require(bool condition, const char* message) {

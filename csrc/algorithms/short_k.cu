@@ -1,5 +1,5 @@
-// Products with a short k, which take about as long as reading A and writing C. A thread keeps its columns of B in registers,
-// and its warp walks down the rows, writing each in one piece.
+// Products with a short k, which take about as long as reading A and writing C. A thread keeps its columns of
+// B in registers, and its warp walks down the rows, writing each in one piece.
 #include "algorithms/algorithms.cuh"
 #include "arithmetic/divisor.hpp"
 
@@ -37,7 +37,8 @@ __global__ __launch_bounds__(kThreads) void short_k(const __grid_constant__ Prob
     return Four{widen(entries[0]), widen(entries[1]), widen(entries[2]), widen(entries[3])};
   };
   // Neighbouring lanes load neighbours in memory. From one load to the next, a lane moves this far.
-  const bool along_k = Lines<T>{nullptr, problem.m, depth, problem.a.line_stride, problem.a.k_stride}.runs_along_k();
+  const bool along_k =
+      Lines<T>{nullptr, problem.m, depth, problem.a.line_stride, problem.a.k_stride}.runs_along_k();
   const int row_step = along_k ? 32 / depth : 0, k_step = along_k ? 32 % depth : 1;
   const int load_row = along_k ? lane / depth : lane, load_k = along_k ? lane % depth : 0;
   const auto stage_rows = [&](const Lines<T>& a, int64_t top, int count) {
@@ -128,7 +129,8 @@ void multiply_short_k(const Problem& problem, const Queue& queue) {
     constexpr int kColumns = 16 / sizeof(Sum<T>), kLongest = kShortest * kColumns;
     if (!writes_rows || problem.k > kLongest) return multiply_fma(problem, queue);
     if (problem.k > kShortest) return launch<T, 1, kLongest>(problem, queue);
-    problem.n > 16 * kColumns ? launch<T, kColumns, kShortest>(problem, queue) : launch<T, 1, kShortest>(problem, queue);
+    problem.n > 16 * kColumns ? launch<T, kColumns, kShortest>(problem, queue)
+                              : launch<T, 1, kShortest>(problem, queue);
   });
 }
 

@@ -8,7 +8,8 @@
 
 namespace gemm_ext {
 
-// Every kernel calls this before it touches global memory: on Hopper it may start before its predecessor ends.
+// Every kernel calls this before it touches global memory: on Hopper it may start before its predecessor
+// ends.
 DEVICE void await_earlier_kernels() {
 #ifdef GEMM_EXT_HOPPER
   asm volatile("griddepcontrol.wait;" ::: "memory");
@@ -24,8 +25,8 @@ struct Grid {
   int threads;
   int shared_bytes = 0;
   int cluster = 1;
-  // Whether blocks may wait on the device for the kernel before. They crowd onto the multiprocessors that come
-  // free first, which costs a grid that does not quite fill the device more than it saves.
+  // Whether blocks may wait on the device for the kernel before. They crowd onto the multiprocessors that
+  // come free first, which costs a grid that does not quite fill the device more than it saves.
   bool starts_early = false;
 };
 

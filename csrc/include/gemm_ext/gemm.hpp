@@ -47,7 +47,6 @@ enum class Algorithm {
   kMma16,         ///< 16 x 16 tiles on the tensor cores, in float64 but for halves. Floating types.
   kMma32,         ///< The same, 32 x 32.
   kMma64,         ///< The same, 64 x 64.
-  kMma128x16,     ///< The same, 128 x 16 or 16 x 128.
   kMma128x32,     ///< The same, 128 x 32 or 32 x 128.
   kMma128x64,     ///< The same, 128 x 64 or 64 x 128.
   kMma128,        ///< The same, 128 x 128 for large products of float64 and complex128.

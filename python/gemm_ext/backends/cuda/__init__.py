@@ -20,7 +20,7 @@ from gemm_ext.view import HostArray, View, address_of
 _TYPE_NUMBERS = {dtype: number for number, dtype in enumerate(dtypes.NUMERIC)}
 _KERNELS = (
     *("naive", "tiled", "kahan", "fma-64", "fma-128", "vectors", "stacks", "short-k", "exact-sums"),
-    *("mma-16", "mma-32", "mma-64", "mma-128x16", "mma-128x32", "mma-128x64", "mma-128"),
+    *("mma-16", "mma-32", "mma-64", "mma-128x32", "mma-128x64", "mma-128"),
     *("split", "tensor", "tensor-narrow", "residues", "exact-residues"),
 )
 _DEFAULT_STREAMS = (0, 1)  # CUDA has two names for it

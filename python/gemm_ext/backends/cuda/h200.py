@@ -16,7 +16,7 @@ from gemm_ext.hardware import WIDENING, Algorithm, Order
 MULTIPROCESSORS = 132
 CLOCK = 1.98e9
 SHARE_OF_PEAK_BANDWIDTH = 0.87
-MMA_SYNC_SHARE = 0.45  # of the rate of Hopper's own main loop
+MMA_SYNC_SHARE = 0.5  # of the rate of Hopper's own main loop
 BOUND_BY_LOADS = ("vectors", "stacks")  # so slow float64 units matter less
 
 _LAUNCH = 5e-6
@@ -84,7 +84,6 @@ _FITS: dict[str, tuple[tuple[float, ...] | None, ...]] = {
     "mma-16":        ((37, 67, 16, 1.4, 1.5, 0.4), (23, 36, 16, 1.3, 1, 0.4),   (14, 24, 16, 1.3, 1.1, 0.6)),
     "mma-32":        ((78, 79, 8, 1.3, 1.2, 0.4),  (43, 40, 8, 1.2, 1.1, 0.4),  (26, 31, 6, 1.2, 1, 0.3)),
     "mma-64":        ((155, 87, 4, 1.3, 1, 0.3),   (54, 40, 3, 1, 1, 0.4),      (39, 39, 2, 1.1, 1.2, 0.3)),
-    "mma-128x16":    ((79, 89, 4, 1.2, 1.2, 0.6),  (43, 41, 7, 1.1, 1.1, 0.3),  (24, 27, 3, 1.2, 1, 0.6)),
     "mma-128x32":    ((111, 65, 4, 1.2, 1.3, 0.8), (46, 29, 3, 1.1, 1.1, 0.7),  (33, 33, 2, 1.1, 1.1, 0.6)),
     "mma-128x64":    ((128, 58, 3, 1.2, 1.7, 0.5), (45, 25, 2, 1.1, 1.3, 0.7),  (49, 60, 1, 1.15, 1.1, 0.5)),
     "mma-128":       (None,                        None,                        (55, 45, 1, 1.1, 1.3, 0.7)),
@@ -140,7 +139,7 @@ def _on_ordinary_cores() -> Iterator[Row]:
 
 
 def _on_wide_tensor_cores() -> Iterator[Row]:
-    for height, width in (16, 16), (32, 32), (64, 64), (128, 16), (128, 32), (128, 64), (128, 128):
+    for height, width in (16, 16), (32, 32), (64, 64), (128, 32), (128, 64), (128, 128):
         name = f"mma-{height}" if height == width else f"mma-{height}x{width}"
         kernel = Algorithm(
             name,
