@@ -1,13 +1,12 @@
-// Products with a short k, which take about as long as reading A and writing C. A thread keeps its columns of
-// B in registers, and its warp walks down the rows, writing each in one piece.
+// Products with k up to 16, which take as long as writing C. A thread keeps its columns of B in registers,
+// and its warp walks down the rows, writing each in one piece.
 #include "algorithms/algorithms.cuh"
 #include "arithmetic/divisor.hpp"
 
 namespace gemm_ext {
 namespace {
 
-constexpr int kThreads = 128, kWarps = kThreads / 32;
-constexpr int kShortest = 16;  // up to this k, a thread has registers for several columns
+constexpr int kThreads = 128, kWarps = kThreads / 32, kMaxDepth = 16;
 
 // A warp's task is `height` rows of `width` x Columns columns. Narrow rows share the warp, `together` at a
 // time.
@@ -24,11 +23,11 @@ struct Tasks {
   int64_t count;
 };
 
-template <class T, int Columns, int Depth>
+template <class T, int Columns>
 __global__ __launch_bounds__(kThreads) void short_k(const __grid_constant__ Problem problem, Tasks tasks) {
   using S = Sum<T>;
   using Four = Packet<S, 4>;
-  __shared__ Four staged[kWarps][Depth / 4][33];  // 32 rows of A
+  __shared__ Four staged[kWarps][kMaxDepth / 4][33];  // 32 rows of A
   const int lane = threadIdx.x % 32, depth = int(problem.k), first_row = lane / tasks.width;
   auto& rows = staged[threadIdx.x / 32];
   const auto four_of = [&](const Lines<T>& lines, int64_t line, int k) {
@@ -36,30 +35,6 @@ __global__ __launch_bounds__(kThreads) void short_k(const __grid_constant__ Prob
     gather(entries, lines.at(line, k), lines.k_stride, line < lines.count ? depth - k : 0);
     return Four{widen(entries[0]), widen(entries[1]), widen(entries[2]), widen(entries[3])};
   };
-  // Neighbouring lanes load neighbours in memory. From one load to the next, a lane moves this far.
-  const bool along_k =
-      Lines<T>{nullptr, problem.m, depth, problem.a.line_stride, problem.a.k_stride}.runs_along_k();
-  const int row_step = along_k ? 32 / depth : 0, k_step = along_k ? 32 % depth : 1;
-  const int load_row = along_k ? lane / depth : lane, load_k = along_k ? lane % depth : 0;
-  const auto stage_rows = [&](const Lines<T>& a, int64_t top, int count) {
-    constexpr int kInFlight = smaller(Depth / 2, 64 / int(sizeof(S)));
-    for (int done = 0, row = load_row, k = load_k; done < depth; done += kInFlight) {
-      T entries[kInFlight];
-      int places[kInFlight];
-#pragma unroll
-      for (int i = 0; i < kInFlight; ++i) {
-        places[i] = done + i < depth && row < count ? (k / 4 * 33 + row) * 4 + k % 4 : -1;
-        if (places[i] >= 0) entries[i] = *a.at(top + row, k);
-        row += row_step, k += k_step;
-        if (k >= depth) k -= depth, ++row;
-      }
-#pragma unroll
-      for (int i = 0; i < kInFlight; ++i) {
-        if (places[i] >= 0) reinterpret_cast<S*>(rows)[places[i]] = widen(entries[i]);
-      }
-    }
-  };
-  rows[(depth - 1) / 4][lane] = Four{};  // the padding of k
   await_earlier_kernels();
   for (int64_t task = int64_t(blockIdx.x) * kWarps + threadIdx.x / 32; task < tasks.count;
        task += int64_t(gridDim.x) * kWarps) {
@@ -69,9 +44,9 @@ __global__ __launch_bounds__(kThreads) void short_k(const __grid_constant__ Prob
     const int64_t column = across * tasks.width * Columns + lane % tasks.width;
     const int inside =
         first_row < tasks.together ? int(smaller<int64_t>(problem.n - column, 32 * Columns)) : 0;
-    Four b[Depth / 4][Columns];
+    Four b[kMaxDepth / 4][Columns];
 #pragma unroll
-    for (int q = 0; q < Depth / 4; ++q) {
+    for (int q = 0; q < kMaxDepth / 4; ++q) {
       if (4 * q >= depth) break;
 #pragma unroll
       for (int j = 0; j < Columns; ++j) b[q][j] = four_of(item.b, column + 32 * j, 4 * q);
@@ -79,24 +54,20 @@ __global__ __launch_bounds__(kThreads) void short_k(const __grid_constant__ Prob
 
     const int64_t end = smaller<int64_t>((down + 1) * tasks.height, problem.m);
     for (int64_t top = down * tasks.height; top < end; top += 32) {
-      const int count = int(smaller<int64_t>(end - top, 32));
       __syncwarp();
-      if (Depth > kShortest) {
-        stage_rows(item.a, top, count);
-      } else {  // too few loads for their order to matter
 #pragma unroll
-        for (int q = 0; q < Depth / 4; ++q) {
-          if (4 * q < depth) rows[q][lane] = four_of(item.a, top + lane, 4 * q);
-        }
+      for (int q = 0; q < kMaxDepth / 4; ++q) {
+        if (4 * q < depth) rows[q][lane] = four_of(item.a, top + lane, 4 * q);
       }
       __syncwarp();
       T* target = item.c.template at<T>(top + first_row, column);
+      const int count = int(smaller<int64_t>(end - top, 32));
 #pragma unroll 2
       for (int row = first_row; row < count;
            row += tasks.together, target += tasks.together * problem.to.c.row_stride) {
         S sums[Columns] = {};
 #pragma unroll
-        for (int q = 0; q < Depth / 4; ++q) {
+        for (int q = 0; q < kMaxDepth / 4; ++q) {
           if (q && 4 * q >= depth) break;
           const Four a = rows[q][row];
 #pragma unroll
@@ -113,24 +84,23 @@ __global__ __launch_bounds__(kThreads) void short_k(const __grid_constant__ Prob
   }
 }
 
-template <class T, int Columns, int Depth>
+template <class T, int Columns>
 void launch(const Problem& problem, const Queue& queue) {
   const Tasks tasks(problem, Columns, queue);
-  queue.launch<short_k<T, Columns, Depth>>({ceil_div(tasks.count, kWarps), kThreads}, problem, tasks);
+  queue.launch<short_k<T, Columns>>({ceil_div(tasks.count, kWarps), kThreads}, problem, tasks);
 }
 
 }  // namespace
 
 void multiply_short_k(const Problem& problem, const Queue& queue) {
   const Destination& to = problem.to;
-  const bool writes_rows = to.is_plain() && !to.wide && (to.c.column_stride == 1 || problem.n == 1);
+  if (problem.k > kMaxDepth || !to.is_plain() || to.wide || (to.c.column_stride != 1 && problem.n > 1)) {
+    return multiply_fma(problem, queue);
+  }
   with_wrapping_type(problem.type, [&](auto zero) {
     using T = decltype(zero);
-    constexpr int kColumns = 16 / sizeof(Sum<T>), kLongest = kShortest * kColumns;
-    if (!writes_rows || problem.k > kLongest) return multiply_fma(problem, queue);
-    if (problem.k > kShortest) return launch<T, 1, kLongest>(problem, queue);
-    problem.n > 16 * kColumns ? launch<T, kColumns, kShortest>(problem, queue)
-                              : launch<T, 1, kShortest>(problem, queue);
+    constexpr int kColumns = 16 / sizeof(Sum<T>);
+    problem.n > 16 * kColumns ? launch<T, kColumns>(problem, queue) : launch<T, 1>(problem, queue);
   });
 }
 

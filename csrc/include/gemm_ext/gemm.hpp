@@ -42,7 +42,7 @@ enum class Algorithm {
   kFmaLarge,      ///< 128 x 128 tiles in registers. float32.
   kVectors,       ///< For very few rows or columns. Every type.
   kStacks,        ///< For stacks of tiny matrices. Every type.
-  kShortK,        ///< For k up to 16, or 256 bytes if there are few columns. Every type.
+  kShortK,        ///< For k up to 16. Every type.
   kExactSums,     ///< Correctly rounded, one term at a time. Floating types.
   kMma16,         ///< 16 x 16 tiles on the tensor cores, in float64 but for halves. Floating types.
   kMma32,         ///< The same, 32 x 32.

@@ -80,7 +80,6 @@ _FITS: dict[str, tuple[tuple[float, ...] | None, ...]] = {
     "long vectors":  ((4.0, 8, 0, 1, 1.2),         (4.5, 8, 0, 1, 1.2),         (2.5, 8, 0, 1, 1.1)),
     "stacks":        ((3.13, 5, 0, 1, 1),          (6.09, 6, 0, 1.3, 1),        (2.27, 1, 0, 1, 1.9)),
     "short-k":       ((22, 0, 0, 1.1, 1.6),        (30, 3, 0, 1, 1.2),          (12, 0, 0, 1, 1.1)),
-    "narrow short-k":((8, 8, 0, 1, 1.3),           (8, 8, 0, 1, 1.3),           (5, 8, 0, 1, 1.3)),
     "mma-16":        ((37, 67, 16, 1.4, 1.5, 0.4), (23, 36, 16, 1.3, 1, 0.4),   (14, 24, 16, 1.3, 1.1, 0.6)),
     "mma-32":        ((78, 79, 8, 1.3, 1.2, 0.4),  (43, 40, 8, 1.2, 1.1, 0.4),  (26, 31, 6, 1.2, 1, 0.3)),
     "mma-64":        ((155, 87, 4, 1.3, 1, 0.3),   (54, 40, 3, 1, 1, 0.4),      (39, 39, 2, 1.1, 1.2, 0.3)),
@@ -123,11 +122,6 @@ def _on_ordinary_cores() -> Iterator[Row]:
         yield Row(_fitted(kernel, double, _DOUBLES), Unit.DOUBLE)
         for types, fit in ((BOOL, *dtypes.INTEGERS[:6]), single), ((_INT64, _UINT64), double):
             yield Row(_fitted(replace(kernel, methods=_ANY_SUM), fit, types, slower=1.5), Unit.SINGLE)
-    for types, fit in _fits("narrow short-k"):
-        longest = 256 // max(types[0].itemsize, 4)
-        kernel = Algorithm("short-k", {}, tile=(32, 4, 8), min_k=17, max_k=longest)
-        real = [x for x in types if x.kind != "c"]
-        yield Row(_fitted(kernel, fit, real), Unit.DOUBLE if types is _DOUBLES else Unit.SINGLE)
     large = Algorithm("fma-128", {}, tile=(128, 16, 128), splits_k=True)
     yield Row(_fitted(large, _fits(large.name)[0][1], [FLOAT32]), Unit.SINGLE)
     for name in "naive", "tiled", "kahan":
