@@ -43,7 +43,8 @@ struct Tiling {
 template <class Tiles>
 __global__ __launch_bounds__(Tiles::kThreads,
                              Tiles::kBlocks) void mma_tiles(const __grid_constant__ Problem problem,
-                                                            TileOrder tiles, bool a_along_k, bool b_along_k) {
+                                                            TileOrder tiles, bool a_along_k, bool b_along_k,
+                                                            bool is_small) {
 #if __CUDA_ARCH__ >= 800
   using T = typename Tiles::Entry;
   using Sums = typename Tiles::Sums;
@@ -55,9 +56,7 @@ __global__ __launch_bounds__(Tiles::kThreads,
   char* memory = static_cast<char*>(__cvta_shared_to_generic(ring));
   const int warp = __shfl_sync(~0u, threadIdx.x / 32, 0);  // tells the compiler that it is uniform
   const int row = warp % kDown * Tiles::kWarpHeight, column = warp / kDown * Tiles::kWarpWidth;
-  // Where k is in parts, cuBLAS's sums are short as well, so float64 needs short inner sums to match its
-  // error.
-  const int least_inner_depth = kIsComplex<T> || (sizeof(T) == 8 && problem.parts > 1) ? 32 : 4 * kDepth;
+  const int least_inner_depth = kIsComplex<T> || (sizeof(T) == 8 && is_small) ? 32 : 4 * kDepth;
   await_earlier_kernels();
 
   for (int64_t index = blockIdx.x; index < tiles.count(); index += gridDim.x) {
@@ -160,9 +159,11 @@ void launch(Problem problem, const Queue& queue) {
   const Orientation b(problem, queue);
   problem = problem.transposed();
   const TileOrder tiles(problem, Tiles::kHeight, Tiles::kWidth / kReals<typename Tiles::Entry>);
+  // cuBLAS cuts the k of such a product into short sums, so float64 needs short ones too to match its error.
+  const bool is_small = problem.parts > 1 || 2 * tiles.count() <= queue.device.multiprocessors;
   queue.launch<mma_tiles<Tiles>>(
       {tiles.count(), Tiles::kThreads, Tiles::kSharedBytes, 1, Tiles::kBlocks == 1}, problem, tiles,
-      a.along_k, b.along_k);
+      a.along_k, b.along_k, is_small);
 }
 
 }  // namespace
