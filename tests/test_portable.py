@@ -170,10 +170,10 @@ def test_a_buffer_that_dies_in_a_cycle_can_be_used_again(device, backend):
 
 @pytest.mark.methods("kahan")
 def test_k_is_cut_before_the_last_tile_is(device):
-    a, b = np.broadcast_to(np.float32(1), (16, 2**28)), np.broadcast_to(np.float32(1), (2**28, 16))
-    with gemm_ext.config(memory_limit=2**30):
-        m, k, n = gemm_ext.explain(a, b).schedule.block
-    assert (m, n) == (16, 16) and k < 2**28
+    depth = 2**34  # beyond what any of these devices can count
+    a, b = np.broadcast_to(np.float32(1), (16, depth)), np.broadcast_to(np.float32(1), (depth, 16))
+    m, k, n = gemm_ext.explain(a, b).schedule.block
+    assert (m, n) == (16, 16) and k < depth
 
 
 @pytest.mark.devices("cpu")
