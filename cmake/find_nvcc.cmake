@@ -35,6 +35,10 @@ foreach(nvcc IN ITEMS "${CMAKE_CUDA_COMPILER}" "$ENV{CUDACXX}" "${system_nvcc}" 
   if(NOT failed)
     set(CMAKE_CUDA_COMPILER "${nvcc}")
     string(APPEND CMAKE_CUDA_FLAGS " ${link_flags}")
+    if(nvcc STREQUAL wheel_nvcc)
+      # FindCUDAToolkit locates all libraries from this one, whose plain name the wheels lack.
+      set(CUDA_CUDART "${wheel_root}/lib/libcudart.so.13")
+    endif()
     # Hopper's own instructions; Ampere and Ada, with PTX for newer cards; PTX for Turing.
     set(CMAKE_CUDA_ARCHITECTURES "90a-real;80;75-virtual" CACHE STRING "The cards to build for")
     return()
