@@ -1,6 +1,7 @@
 """`to_device`, `Array`, and its side of DLPack."""
 
 import gc
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -37,6 +38,24 @@ def test_a_round_trip_of_many_staging_buffers(device):
     x = np.arange(6000 * 4001, dtype=np.uint32).reshape(6000, 4001)[:, ::-1]
     x = x[:500] if device.software else x
     assert np.array_equal(to_device(x), x)
+
+
+@gpus
+def test_transfers_of_odd_sizes_in_both_directions_at_once(device):
+    """They wrap around the staging memory at ever different places, while earlier ones are on the link."""
+    values = np.arange(1 << (18 if device.software else 25), dtype=np.uint32)
+
+    def work(seed):
+        rng = np.random.default_rng(seed)
+        for _ in range(4):
+            parts = [
+                values[i : i + int(values.size**power)] for i, power in enumerate(rng.uniform(0.6, 1, 4))
+            ]
+            for part, array in zip(parts, [to_device(x, device) for x in parts], strict=True):
+                assert np.array_equal(array, part)
+
+    with ThreadPoolExecutor(3) as pool:
+        list(pool.map(work, range(3)))
 
 
 def test_to_device_moves_an_array_only_if_it_must(device):

@@ -7,6 +7,8 @@
 #include <utility>
 #include <vector>
 
+#include "runtime/streaming_copy.hpp"
+
 namespace gemm_ext {
 
 class HostArray {
@@ -25,11 +27,19 @@ class HostArray {
     return total;
   }
 
+  // How many bytes of whole entries it takes to reach an address that is a multiple of `alignment`.
+  int64_t bytes_before_multiple(uintptr_t alignment) const {
+    return (-reinterpret_cast<uintptr_t>(data_) % alignment + size_ - 1) / size_ * size_;
+  }
+
   // `first` and `count` are in bytes, and are multiples of the entry's size.
   void gather(int64_t first, int64_t count, char* packed) const {
+    const bool streams = axes_.back().second == size_ && !swapped_;
     for_each_row(first, count, [&](char* row, int64_t done, int64_t entries) {
+      if (streams) return streaming_copy(packed + done, row, entries * size_);
       copy_entries(packed + done, size_, row, axes_.back().second, entries);
     });
+    finish_streaming();
     swap_bytes(packed, count);
   }
 

@@ -3,60 +3,37 @@
 #include <optional>
 
 #include "runtime/device.hpp"
+#include "runtime/ring.hpp"
 #include "runtime/workers.hpp"
 
 namespace gemm_ext {
 namespace {
 
-// A transfer goes in segments through a ring of pinned slots. All threads copy each segment, and only the
-// caller talks to CUDA: with every thread queueing its own copies, the driver's lock halves the rate of short
-// transfers.
-constexpr int kSlots = 4, kMaxThreads = 16;
-constexpr int64_t kSlotBytes = 16 << 20, kShortestSegment = 2 << 20, kPiece = 64 << 10;
+// Threads copy a transfer in pieces, and the link carries it in segments. Only the caller talks to CUDA: with
+// every thread queueing its own copies, the driver's lock halves the rate of short transfers.
+constexpr int kMaxThreads = 16;
+constexpr int64_t kPiece = 64 << 10, kShortestSegment = 512 << 10, kLongestSegment = 4 << 20;
 constexpr int64_t kHugePage = 2 << 20;
 
-struct Slot {
-  Slot() { CUDA_CHECK(cudaMallocHost(reinterpret_cast<void**>(&data), kSlotBytes)); }
-  ~Slot() { cudaFreeHost(data); }
-  Slot(const Slot&) = delete;
-  Slot& operator=(const Slot&) = delete;
-
-  tinycuda::Event idle;
-  char* data;
-};
+int64_t pieces_in(int64_t bytes, int64_t piece) { return (bytes + piece - 1) / piece; }
 
 // Short enough for the link to work beside the threads for most of the transfer.
 int64_t segment_for(int64_t bytes) {
-  return std::clamp(bytes / 8 / kShortestSegment * kShortestSegment, kShortestSegment, kSlotBytes);
+  int64_t segment = kLongestSegment;
+  while (segment > kShortestSegment && segment > bytes / 8) segment /= 2;
+  return segment;
 }
 
 struct Staging {
-  Staging() {
-    CUDA_CHECK(cudaStreamCreateWithFlags(&up, cudaStreamNonBlocking));
-    CUDA_CHECK(cudaStreamCreateWithFlags(&down, cudaStreamNonBlocking));
-  }
+  Ring& ring() { return pinned ? *pinned : pinned.emplace(); }
 
-  Slot& slot(int64_t turn) {
-    auto& wanted = slots[turn % kSlots];
-    return wanted ? *wanted : wanted.emplace();
-  }
+  // The position up to which the ring may be filled, if the transfer under way still needs `oldest`.
+  int64_t room(int64_t oldest) { return up.finished_below(down.finished_below(oldest)) + Ring::kBytes; }
 
-  // Has the threads call work(first, count) for pieces that make up `bytes`. The caller does `aside` first.
-  template <class Work, class Aside>
-  void share(int64_t bytes, int64_t piece, int threads, Work work, Aside aside) {
-    std::atomic<int64_t> taken{0};
-    workers.run(int(std::clamp<int64_t>(bytes / piece, 1, std::min(threads, kMaxThreads))), [&](int place) {
-      if (place == 0) aside();
-      for (int64_t first; (first = taken.fetch_add(piece)) < bytes;)
-        work(first, std::min(piece, bytes - first));
-    });
-  }
-
-  cudaStream_t up, down;
   std::mutex mutex;  // one transfer at a time already saturates the host's memory
+  Lane up, down;
   Workers workers;
-  std::array<std::optional<Slot>, kSlots> slots;
-  int64_t next_turn = 0;
+  std::optional<Ring> pinned;
 };
 
 Staging& current_staging() {
@@ -64,79 +41,89 @@ Staging& current_staging() {
   return stagings.get(current_device(), [] { return Staging(); });
 }
 
+// Mapping fresh pages is the slowest part of a download, and needs no data yet. Two threads that meet in a
+// huge page both clear it, so the pieces end where the pages do.
+void map_pages(const HostArray& target, Workers& workers, int threads) {
+  const int64_t total = target.bytes(), skew = target.bytes_before_multiple(kHugePage) - kHugePage;
+  if (total < 4 * kHugePage) return;
+  const int64_t count = pieces_in(total - skew, kHugePage);
+  const auto touch = [&](int64_t index) {
+    const int64_t first = std::max<int64_t>(skew + index * kHugePage, 0);
+    target.touch(first, std::min(skew + (index + 1) * kHugePage, total) - first);
+  };
+  workers.run(count, threads, touch, [=](int64_t) { return count; });
+}
+
 }  // namespace
 
 Allocation upload(const HostArray& source, cudaStream_t stream, int threads) {
   Staging& staging = current_staging();
   std::lock_guard lock(staging.mutex);
-  const int64_t total = source.bytes(), segment = segment_for(total);
-  Allocation target(total, stream, staging.up);
-  const int64_t segments = (total + segment - 1) / segment, first_turn = staging.next_turn;
-  const auto size_of = [=](int64_t index) { return std::min(segment, total - index * segment); };
-  const auto send = [&](int64_t index) {
-    Slot& slot = staging.slot(first_turn + index);
-    CUDA_CHECK(cudaMemcpyAsync(target.data(index * segment), slot.data, size_of(index),
-                               cudaMemcpyHostToDevice, staging.up));
-    slot.idle.record(staging.up);
-    slot.idle.hold(stream);  // each time, since an exception would free the target on that stream
+  Ring& ring = staging.ring();
+  const int64_t total = source.bytes(), segment = segment_for(total), start = ring.reserve(total, segment);
+  Allocation target(total, stream, staging.up.stream());
+
+  const auto gather = [&](int64_t index) {
+    const int64_t first = index * kPiece;
+    source.gather(first, std::min(kPiece, total - first), ring.at(start + first));
   };
-  for (int64_t index = 0; index < segments; ++index) {
-    Slot& slot = staging.slot(staging.next_turn++);
-    slot.idle.wait();
-    staging.share(
-        size_of(index), kPiece, threads,
-        [&](int64_t first, int64_t count) {
-          source.gather(index * segment + first, count, slot.data + first);
-        },
-        [&] { index ? send(index - 1) : void(); });
-  }
-  if (segments) send(segments - 1);
+  int64_t sent = 0, fillable = 0;
+  const auto send = [&](int64_t gathered) {
+    while (sent < total && std::min(sent + segment, total) <= gathered * kPiece) {
+      const int64_t size = std::min(segment, total - sent);
+      // The stream is held each time, since an exception would free the target on it.
+      staging.up.carry(target.data(sent), ring.at(start + sent), size, start + sent).hold(stream);
+      sent += size;
+    }
+    if (fillable < total) fillable = staging.room(start + sent) - start;
+    return fillable / kPiece;
+  };
+  staging.workers.run(pieces_in(total, kPiece), std::min(threads, kMaxThreads), gather, send);
   return target;
 }
 
 void download(const void* source, const tinycuda::Event& ready, const HostArray& target, int threads) {
   Staging& staging = current_staging();
-  const int64_t total = target.bytes(), segment = segment_for(total),
-                segments = (total + segment - 1) / segment;
-  const auto size_of = [=](int64_t index) { return std::min(segment, total - index * segment); };
+  threads = std::min(threads, kMaxThreads);
   std::unique_lock lock(staging.mutex);
-  // Mapping fresh pages is the slowest part. It needs many threads on separate pages, and not yet the data.
-  if (total >= 4 * kHugePage) {
-    staging.share(
-        total, kHugePage, threads, [&](int64_t first, int64_t count) { target.touch(first, count); }, [] {});
+  const bool is_early = !ready.is_reached();
+  if (is_early) {
+    map_pages(target, staging.workers, threads);
+    lock.unlock();  // other threads' transfers need not wait for this product
+    ready.wait();
+    lock.lock();
   }
-  lock.unlock();  // other threads' transfers need not wait for this product
-  ready.wait();
-  lock.lock();
 
+  Ring& ring = staging.ring();
+  const int64_t total = target.bytes(), segment = segment_for(total), start = ring.reserve(total, segment);
   int64_t fetched = 0;
-  const auto fetch_up_to = [&](int64_t end) {
-    for (; fetched < std::min(segments, end); ++fetched) {
-      Slot& slot = staging.slot(fetched);
-      if (fetched < kSlots) slot.idle.wait();  // an upload may still be reading it
-      CUDA_CHECK(cudaMemcpyAsync(slot.data, static_cast<const char*>(source) + fetched * segment,
-                                 size_of(fetched), cudaMemcpyDeviceToHost, staging.down));
-      slot.idle.record(staging.down);
-    }
+  const auto try_fetch = [&](int64_t scattered) {
+    const int64_t size = std::min(segment, total - fetched), position = start + fetched;
+    if (!size || position + size > staging.room(start + scattered * kPiece)) return false;
+    staging.down.carry(ring.at(position), static_cast<const char*>(source) + fetched, size, position);
+    fetched += size;
+    return true;
   };
-  fetch_up_to(kSlots);
-  for (int64_t index = 0; index < segments; ++index) {
-    Slot& slot = staging.slot(index);
-    slot.idle.wait();
-    staging.share(
-        size_of(index), kPiece, threads,
-        [&](int64_t first, int64_t count) {
-          target.scatter(index * segment + first, count, slot.data + first);
-        },
-        [&] { fetch_up_to(index + kSlots); });
+  if (!is_early) {
+    while (try_fetch(0)) continue;
+    map_pages(target, staging.workers, threads);
   }
+  const auto scatter = [&](int64_t index) {
+    const int64_t first = index * kPiece;
+    target.scatter(first, std::min(kPiece, total - first), ring.at(start + first));
+  };
+  staging.workers.run(pieces_in(total, kPiece), threads, scatter, [&](int64_t scattered) {
+    try_fetch(scattered);  // one at a time, so that the first is scattered before the last is queued
+    return pieces_in(staging.down.finished_below(start + fetched) - start, kPiece);
+  });
 }
 
 void release_staging() {
   Staging& staging = current_staging();
   std::lock_guard lock(staging.mutex);
-  CUDA_CHECK(cudaStreamSynchronize(staging.up));
-  for (auto& slot : staging.slots) slot.reset();
+  staging.up.drain();
+  staging.down.drain();
+  staging.pinned.reset();
 }
 
 }  // namespace gemm_ext

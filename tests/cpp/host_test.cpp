@@ -27,6 +27,20 @@ TEST(HostArray, WritesNothingButItsEntries) {
   EXPECT_EQ(memory, (std::vector<int>{1, 2, -1, 3, 4, -1}));
 }
 
+TEST(StreamingCopy, CopiesExactlyItsBytesAtAnyAlignment) {
+  std::vector<char> from(6000);
+  for (size_t i = 0; i < from.size(); ++i) from[i] = char(1 + i % 101);
+  for (int offset = 0; offset < 70; ++offset) {
+    for (const int bytes : {0, 1023, 1024, 1279, 1280, 1343, 4096, 5001}) {
+      std::vector<char> to(from.size()), expected(from.size());
+      streaming_copy(&to[offset], &from[offset % 7], bytes);
+      finish_streaming();
+      std::copy_n(&from[offset % 7], bytes, &expected[offset]);
+      ASSERT_EQ(to, expected) << offset << " " << bytes;
+    }
+  }
+}
+
 TEST(Divisor, AgreesWithDivision) {
   for (const int64_t value : {1ll, 2ll, 3ll, 7ll, 4096ll, 1000003ll, (1ll << 40) + 1}) {
     for (const int64_t x :
@@ -37,22 +51,37 @@ TEST(Divisor, AgreesWithDivision) {
   }
 }
 
-TEST(Workers, FinishEachJobBeforeTheNext) {
+TEST(Workers, RunEachTaskOnceAndOnlyWhenLet) {
   Workers workers;
   for (int round = 0; round < 500; ++round) {
-    std::atomic<int> taken{0};
-    std::vector<int> done(100);
-    workers.run(1 + round % 5, [&](int) {
-      for (int i; (i = taken++) < 100;) ++done[i];
+    std::vector<int> runs(round % 100);
+    std::atomic<int64_t> let{0}, early{0};
+    int64_t last = -1;
+    const auto task = [&](int64_t index) { ++runs[index], early += index >= let; };
+    workers.run(runs.size(), 1 + round % 5, task, [&](int64_t ended) {
+      EXPECT_EQ(std::count(runs.begin(), runs.begin() + ended, 1), ended);
+      return let = (last = ended) + 1 + round % 7;
     });
-    ASSERT_EQ(done, std::vector<int>(100, 1));
+    ASSERT_EQ(runs, std::vector<int>(runs.size(), 1));
+    ASSERT_EQ(last, runs.size());
+    ASSERT_EQ(early, 0);
   }
 }
 
-TEST(Workers, PassOnAFailureAndCarryOn) {
+TEST(Workers, LeaveNoTaskRunningAfterAFailureAndCarryOn) {
   Workers workers;
-  EXPECT_THROW(workers.run(4, [](int) { throw std::range_error("failed"); }), std::range_error);
-  EXPECT_NO_THROW(workers.run(4, [](int) {}));
+  std::atomic<int> running{0}, ended{0};
+  const auto task = [&](int64_t) {
+    ++running;
+    std::this_thread::sleep_for(std::chrono::milliseconds(1));
+    --running, ++ended;
+  };
+  const auto fail_soon = [](int64_t done) { return done < 5 ? 100 : throw std::range_error("failed"); };
+  EXPECT_THROW(workers.run(100, 4, task, fail_soon), std::range_error);
+  EXPECT_EQ(running, 0);
+  ended = 0;
+  workers.run(10, 4, task, [](int64_t) { return 10; });
+  EXPECT_EQ(ended, 10);
 }
 
 }  // namespace

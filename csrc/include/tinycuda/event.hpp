@@ -18,6 +18,12 @@ class Event {
   void record(cudaStream_t stream = nullptr) { CUDA_CHECK(cudaEventRecord(get(), stream)); }
   /// Blocks the host until the recorded point is reached.
   void wait() const { CUDA_CHECK(cudaEventSynchronize(get())); }
+  /// Whether the recorded point is reached. It does not block.
+  bool is_reached() const {
+    const cudaError_t status = cudaEventQuery(get());
+    CUDA_CHECK(status == cudaErrorNotReady ? cudaSuccess : status);
+    return status == cudaSuccess;
+  }
   /// Holds back what is queued on `stream` from now on until the recorded point is reached.
   void hold(cudaStream_t stream) const { CUDA_CHECK(cudaStreamWaitEvent(stream, get())); }
   cudaEvent_t get() const noexcept { return event_.get(); }
