@@ -80,10 +80,11 @@ def test_nothing_is_read_past_the_end(device, k):
 
 
 @gpus
-def test_offsets_beyond_32_bits(device, lacking):
-    m, n = 33_000, 131_072
-    if device.software or min(device.memory // 4, device.buffer_limit) < 4 * m * n:
-        lacking("memory", f"{device.name} cannot spare the memory for a matrix of 2^32 entries")
+def test_offsets_beyond_32_bits_or_to_the_end_of_the_largest_buffer(device, lacking):
+    n = 131_072
+    m = min(33_000, device.buffer_limit // (4 * n))
+    if device.software or device.memory < 2 * 4 * m * n:
+        lacking("memory", f"{device.name} is emulated, or cannot spare the memory for {m} x {n} entries")
     values = np.arange(m, dtype=np.float32) % 7 + 1
     huge = to_device(values[:, None] * np.eye(1, 64, dtype=np.float32)) @ np.ones((64, n), np.float32)
     try:
