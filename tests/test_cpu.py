@@ -72,6 +72,15 @@ def test_halves_keep_terms_that_a_long_float32_sum_would_drop(dtype):
     assert gemm_ext.matmul(a, np.ones_like(a)) == dtype.type(4096 + 127.5)
 
 
+@pytest.mark.parametrize("k", [floats.LONGEST_LOOP, floats.LONGEST_LOOP + 1, 12_000, 3 * floats.LONGEST_LOOP])
+@pytest.mark.parametrize("side", [1, floats.THIN])
+def test_float16_keeps_its_bound_when_a_float32_sum_drops_every_term_but_the_first(device, k, side):
+    # The first term is a tie in float16, which then rounds down as well.
+    a, b = np.full((side, k), 2.0**-12, np.float16), np.full((k, side), 2.0**-12, np.float16)
+    a[:, 0], b[0] = 3 / 2, 683 / 1024
+    check_matmul(a, b)
+
+
 @pytest.mark.parametrize("layout", LAYOUTS)
 @pytest.mark.parametrize("shape", [(1030, 1020), (64, 70_000)], ids=str)
 def test_a_large_matrix_of_any_strides_times_a_vector(device, layout, shape, rng):

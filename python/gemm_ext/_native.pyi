@@ -4,6 +4,7 @@ from typing import Any
 without_cuda: str | None
 cuda: Any
 
+def address_of(array: Any) -> int: ...
 def from_dlpack(capsule: Any) -> tuple[int, tuple[int, ...], tuple[int, ...] | None, tuple[int, int]]: ...
 def to_dlpack(
     owner: object,

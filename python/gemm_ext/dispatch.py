@@ -10,20 +10,23 @@ from gemm_ext.backends.protocol import Backend
 from gemm_ext.errors import DeviceError
 from gemm_ext.kinds import Operand
 from gemm_ext.layout import Layout
-from gemm_ext.operands import MATMUL, Form
+from gemm_ext.operands import MATMUL, Form, Problem
 from gemm_ext.pipeline import PLAIN, Epilogue
 from gemm_ext.plan import Plan
 from gemm_ext.settings import Settings
-from gemm_ext.view import Data, View, layout_of, may_overlap, restride, same_start
+from gemm_ext.view import Data, HostArray, View, layout_of, may_overlap, restride, same_start
 
 
 def multiply(form: Form, a: Any, b: Any, out: Any, dtype: Any, settings: Settings) -> Any:
-    # A small product takes NumPy a microsecond, so two unrelated arrays take the shortest way there.
-    if type(a) is type(b) is np.ndarray and out is dtype is None and a.strides[-2:] != b.strides[:-3:-1]:
+    # A small product takes NumPy a microsecond, so two plain arrays take the shortest way there.
+    if type(a) is type(b) is np.ndarray and out is dtype is None:
         s, t = a.dtype, b.dtype
         first, second = (a.shape, a.strides, s, False, s.num), (b.shape, b.strides, t, False, t.num)
-        if placement.plan_call(form, first, second, None, None, False, None, settings).is_numpy_call:
+        plan = placement.plan_call(form, first, second, None, None, False, None, settings)
+        if plan.suits_numpy_anyhow or (plan.shortcut and plan.shortcut.applies(a, b)):
             return form.function(a, b)
+        if (result := _try_on_cpu(form, plan, a, b)) is not None:
+            return result
 
     x, y, z = kinds.adopt(a), kinds.adopt(b), None if out is None else kinds.adopt_output(out)
     lead = kinds.leader(x, y, z)
@@ -40,10 +43,26 @@ def multiply(form: Form, a: Any, b: Any, out: Any, dtype: Any, settings: Setting
         c = form.function(x.data, y.data, z and z.data, dtype=dtype)
     else:
         c = z.data if z else kind.empty(plan.problem.result, lead)
-        if not (home and x.home is y.home and z is None and _try_in_one_launch(plan, home, x, y, c)):
+        is_direct = is_one_launch(plan, x, y, z) if z else x.home is y.home
+        if not (is_direct and _try_in_one_launch(plan, home, x.data, y.data, c)):
             with kinds.in_order(lead, x, y, z):
                 _fill(form, x, y, z or Operand(c, home, kind), home, plan.problem.dtype, settings)
     return z.original if z else kind.wrap(c, lead)
+
+
+def _try_on_cpu(form: Form, plan: Plan, a: HostArray, b: HostArray) -> Any:
+    """The product, if it is one step on the CPU and, as the plan supposes, not symmetric. Or else None."""
+    problem = plan.problem
+    if plan.device.link or (problem.has_mirrored_layouts and same_start(a, b)):
+        return None
+    if plan.is_numpy_call:
+        return form.function(a, b)
+    if not plan.only_launch:
+        return None
+    c = np.empty(problem.result.shape, problem.dtype)
+    if not _try_in_one_launch(plan, None, a, b, c):
+        return None
+    return c if c.ndim else c[()]
 
 
 def multiply_into(
@@ -54,7 +73,7 @@ def multiply_into(
     plan = plan_for(MATMUL, x, y, z, lead.home, dtype, settings)
     if plan.is_numpy_call and not lead.on_gpu and (epilogue.rounds or dtype not in dtypes.HALVES):
         MATMUL.function(x.data, y.data, z.data, dtype=dtype)
-    elif not (z.home and is_one_launch(plan, x, y, z) and _try_in_one_launch(plan, z.home, x, y, z.data)):
+    elif not (is_one_launch(plan, x, y, z) and _try_in_one_launch(plan, z.home, x.data, y.data, z.data)):
         with kinds.in_order(lead, x, y, z):
             _fill(MATMUL, x, y, z, lead.home, dtype, settings, epilogue)
 
@@ -84,22 +103,31 @@ def plan_for(
     settings: Settings,
 ) -> Plan:
     a, b = x.signature, y.signature
-    # Reading a NumPy array's address is slow, so look only where it could matter.
     twins = a[1][-2:] == b[1][:-3:-1] and len(a[0]) > 1 and same_start(x.data, y.data)
     dtype = dtype if dtype is None else np.dtype(dtype)
-    return placement.plan_call(
+    plan = placement.plan_call(
         form, a, b, z and z.signature, dtype, twins, home.device if home else None, settings
     )
+    return plan.shortcut.plan if plan.shortcut and plan.shortcut.applies(x.data, y.data) else plan
 
 
-def _try_in_one_launch(plan: Plan, backend: Backend, x: Operand, y: Operand, c: Data) -> bool:
-    if plan.only_launch is None:
+def _try_in_one_launch(plan: Plan, home: Backend | None, a: Data, b: Data, c: Data) -> bool:
+    """For three arrays of one home."""
+    backend = home or backends.CPU
+    if plan.only_launch is None or backend.device is not plan.device:
         return False
+    if backend is backends.CPU:
+        a, b, c = _as_posed(plan.problem, a, b, c)
     try:
-        backend.multiply(plan.only_launch, x.data, y.data, c)
+        backend.multiply(plan.only_launch, a, b, c)
     except MemoryError:
         return False
     return True
+
+
+def _as_posed(problem: Problem, a: Data, b: Data, c: Data) -> tuple[Data, Data, Data]:
+    """The caller's arrays as stacks of matrices with the same batch axes."""
+    return restride(a, *problem.a[:2]), restride(b, *problem.b[:2]), restride(c, *problem.c[:2])
 
 
 def _fill(
@@ -139,10 +167,7 @@ def execute(
 ) -> None:
     """Follows the plan once, wherever the arrays are and however they overlap."""
     problem, backend = plan.problem, _backend_for(plan, home)
-    a, b, c = (
-        restride(operand.data, layout.shape, layout.strides)
-        for operand, layout in ((x, problem.a), (y, problem.b), (z, problem.c))
-    )
+    a, b, c = _as_posed(problem, x.data, y.data, z.data)
     keeper = z.home or backends.CPU
     if problem.work == 0:
         return transfers.assign(keeper, np.broadcast_to(np.zeros((), problem.dtype), c.shape), c)

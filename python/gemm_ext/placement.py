@@ -4,7 +4,7 @@ import os
 from dataclasses import replace
 from functools import lru_cache
 
-from gemm_ext import backends, operands, plan
+from gemm_ext import backends, dtypes, early_exit, operands, plan
 from gemm_ext.blocking import Residence
 from gemm_ext.dtypes import DType
 from gemm_ext.hardware import Device
@@ -40,6 +40,14 @@ def plan_call(
     if same_start and problem.has_mirrored_layouts:
         problem = replace(problem, symmetric=True)
     residence = Residence(a[3], b[3], out[3] if out else bool(home and home.link))
+    chosen = _choose(problem, residence, home, settings)
+    may_use_cpu = settings.device in ("auto", "cpu") and not any(residence)
+    if problem.dtype == dtypes.BOOL and may_use_cpu and problem.work and not chosen.is_numpy_call:
+        return early_exit.with_shortcut(chosen, form, a[0], b[0], backends.CPU.device, settings.method)
+    return chosen
+
+
+def _choose(problem: Problem, residence: Residence, home: Device | None, settings: Settings) -> Plan:
     if settings.device != "auto":
         device = backends.named(settings.device, near=home).device
         return plan.on_device(

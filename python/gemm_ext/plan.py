@@ -4,6 +4,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from math import prod
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from gemm_ext import blocking, dtypes, launch
 from gemm_ext.blocking import Residence, Schedule, Scheduler
@@ -13,14 +16,29 @@ from gemm_ext.launch import Launch
 from gemm_ext.layout import Layout
 from gemm_ext.operands import Problem, gather_rows
 from gemm_ext.settings import Settings
+from gemm_ext.view import Index
 
 GPU_WORTHY_SECONDS = 200e-6
 """Below this estimate for the CPU, no GPU is started: its round trip alone would take about as long."""
 
 HARMLESS_COPY_BYTES = 1 << 20
+BLAS_TYPES = "fdFD"
 
 NUMPY = "numpy"
 """The CPU's algorithm that is one plain call of NumPy's own function."""
+
+
+class Shortcut(NamedTuple):
+    """Another plan, for operands whose product is all true on a sample."""
+
+    function: np.ufunc
+    a_sample: Index
+    b_sample: Index
+    plan: "Plan"
+
+    def applies(self, a: Any, b: Any) -> bool:
+        function, a_sample, b_sample, _ = self
+        return 0 not in function(a[a_sample], b[b_sample]).tobytes()  # a tenth of the time of all()
 
 
 @dataclass(frozen=True)
@@ -39,6 +57,7 @@ class Plan:
     schedule: Schedule
     reason: str
     rejected: tuple["Plan", ...] = ()
+    shortcut: Shortcut | None = None
 
     @property
     def algorithm(self) -> str:
@@ -54,8 +73,8 @@ class Plan:
         problem = self.problem
         if problem.dtype not in dtypes.NUMERIC:
             return True
-        # NumPy itself mirrors the triangle of a matrix that BLAS can take as it lies.
-        mirrors = not problem.symmetric or (
+        # NumPy's own loops treat both triangles alike, and it mirrors one if BLAS takes the matrix as is.
+        mirrors = not (problem.symmetric and problem.dtype.char in BLAS_TYPES) or (
             problem.a.dtype == problem.dtype and (problem.a.is_dense or problem.b.is_dense)
         )
         # NumPy expands a broadcast operand to cast it.
@@ -67,12 +86,18 @@ class Plan:
         return is_whole and mirrors and not expands and not escapes_blas(problem.a, problem.b)
 
     @cached_property
+    def suits_numpy_anyhow(self) -> bool:
+        """`is_numpy_call`, even if the operands turn out to be each other's transposed views."""
+        problem = replace(self.problem, symmetric=self.problem.has_mirrored_layouts)
+        return replace(self, problem=problem).is_numpy_call
+
+    @cached_property
     def only_launch(self) -> Launch | None:
         """The launch that is the whole of it, if the arrays can be used where they lie."""
         problem = self.problem
         layouts = problem.a, problem.b, problem.c
         wanted = problem.operand_dtype, problem.operand_dtype, problem.dtype
-        in_place = self.device.link and all(self.residence) and tuple(x.dtype for x in layouts) == wanted
+        in_place = (not self.device.link or all(self.residence)) and tuple(x.dtype for x in layouts) == wanted
         if not in_place or self.blocks != 1 or problem.conjugate_a:
             return None
         return launch.prepare(self.device, self.schedule.step.algorithm, *layouts, False, problem.symmetric)
@@ -99,7 +124,7 @@ class Plan:
 def escapes_blas(a: Layout, b: Layout) -> bool:
     """Whether this is a large matrix-vector product that NumPy, for its strides, would do in a plain loop."""
     matrix, vectors = (a, b.shape[-1]) if b.shape[-1] == 1 else (b, a.shape[-2])
-    if vectors != 1 or len(matrix.shape) != 2 or matrix.dtype.char not in "fdFD":
+    if vectors != 1 or len(matrix.shape) != 2 or matrix.dtype.char not in BLAS_TYPES:
         return False
     is_large = min(matrix.shape) >= 64 and prod(matrix.shape) >= 1 << 20  # enough to repay gathering it
     return is_large and min(matrix.strides) != matrix.dtype.itemsize

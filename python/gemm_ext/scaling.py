@@ -17,7 +17,7 @@ from gemm_ext.operands import MATMUL
 from gemm_ext.pipeline import Epilogue
 from gemm_ext.plan import Plan
 from gemm_ext.settings import Settings
-from gemm_ext.view import Data, View, layout_of, may_overlap, restride
+from gemm_ext.view import Data, HostArray, View, layout_of, may_overlap, restride
 
 _WEAK = (int, float, complex)
 
@@ -64,7 +64,7 @@ def multiply_add(
 def _type_of(scalar: Any, name: str) -> type | DType:
     if type(scalar) in _WEAK:
         return type(scalar)
-    value = np.asarray(scalar)
+    value: HostArray = np.asarray(scalar)
     if value.ndim or value.dtype.kind in "SUMm" or scalar is None:
         raise TypeError(f"gemm: {name} must be a number, not this {type(scalar).__name__}")
     return value.dtype

@@ -68,7 +68,7 @@ def to_host(backend: Backend, data: Data) -> HostArray:
     result = np.empty(stored.shape, data.dtype)
     if result.size:
         deliver(backend, stored, result)()
-    return result.transpose(np.argsort(layout.order))
+    return result.transpose(np.argsort(layout.order).tolist())
 
 
 def assign(backend: Backend, source: Data, target: Data) -> None:

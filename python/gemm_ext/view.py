@@ -7,6 +7,7 @@ import numpy as np
 from numpy.lib.stride_tricks import as_strided
 from numpy.typing import NDArray
 
+from gemm_ext import _native
 from gemm_ext.dtypes import DType
 from gemm_ext.layout import Layout, Shape
 
@@ -54,7 +55,7 @@ def layout_of(data: Data) -> Layout:
 
 
 def address_of(data: Data) -> int:
-    return data.address if isinstance(data, View) else data.ctypes.data
+    return data.address if isinstance(data, View) else _native.address_of(data)
 
 
 def restride(data: Data, shape: Shape, strides: Shape) -> Data:
@@ -63,6 +64,8 @@ def restride(data: Data, shape: Shape, strides: Shape) -> Data:
         return View(data.buffer, data.address, shape, strides, data.dtype)
     if (shape, strides) == (data.shape, data.strides):
         return data
+    if data.flags.forc and not data.dtype.hasobject:  # ten times as quick as as_strided
+        return np.ndarray(shape, data.dtype, data, 0, strides)
     if data.dtype.kind == "V":  # as_strided cannot describe bfloat16
         return as_strided(data.view(f"V{data.itemsize}"), shape, strides).view(data.dtype)
     return as_strided(data, shape, strides)
@@ -78,11 +81,5 @@ def may_overlap(x: Data, y: Data) -> bool:
 
 
 def same_start(x: Data, y: Data) -> bool:
-    """Whether two arrays, if their layouts mirror each other, begin at one address."""
-    if isinstance(x, np.ndarray) and isinstance(y, np.ndarray):
-        # Reading the addresses takes longer than a small product. A view that spans its base starts with it.
-        if x.base is y or y.base is x:
-            return True
-        if not np.may_share_memory(x, y):
-            return False
-    return isinstance(x, np.ndarray) == isinstance(y, np.ndarray) and address_of(x) == address_of(y)
+    """Whether two arrays, on the host or on one GPU, begin at one address."""
+    return isinstance(x, View) == isinstance(y, View) and address_of(x) == address_of(y)

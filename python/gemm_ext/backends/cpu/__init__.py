@@ -29,7 +29,8 @@ class CpuBackend:
         order = layout.order
         if layout.is_dense:
             return np.empty(layout.shape, layout.dtype)
-        return np.empty([layout.shape[axis] for axis in order], layout.dtype).transpose(np.argsort(order))
+        stored = np.empty([layout.shape[axis] for axis in order], layout.dtype)
+        return stored.transpose(np.argsort(order).tolist())
 
     def upload(self, source: HostArray, dtype: DType) -> HostArray:
         return np.array(source, dtype, order="C")

@@ -2,12 +2,15 @@
 
 import numpy as np
 
-from gemm_ext import plan
+from gemm_ext import dtypes, plan
 from gemm_ext.backends.cpu import stacks
 from gemm_ext.view import HostArray, layout_of
 
 # A float32 sum this long is off by at most 2^-12 |A||B|, half of float16's unit roundoff.
 LONGEST_SINGLE_SUM = 1 << 12
+# NumPy's loop adds in float32 too. The final rounding leaves room for a whole unit roundoff, and no more.
+LONGEST_LOOP = 1 << 13
+THIN = 64  # with fewer rows or columns, widening costs more than multiplying, and NumPy's to float64 least
 GATHERED_ENTRIES = 1 << 16  # few enough to stay in the cache
 SHALLOWEST_PIECE = 16
 
@@ -39,10 +42,11 @@ def _multiply_gathered(matrix: HostArray, vector: HostArray, c: HostArray, accum
 
 
 def multiply_widened(a: HostArray, b: HostArray, c: HostArray, accumulate: bool) -> None:
-    """Sums each panel of k in float32, and the panels in float64."""
-    products = (
-        x.astype(np.float32) @ y.astype(np.float32) for x, y in stacks.panels(a, b, LONGEST_SINGLE_SUM)
-    )
+    """Sums each panel of k in float32 or better, and the panels in float64."""
+    wide, depth = dtypes.FLOAT32, LONGEST_SINGLE_SUM
+    if a.dtype == dtypes.FLOAT16 and min(c.shape[-2:]) < THIN:
+        wide, depth = dtypes.FLOAT64, max(depth // 2, GATHERED_ENTRIES * a.shape[-1] // (a.size + b.size))
+    products = (x.astype(wide) @ y.astype(wide) for x, y in stacks.panels(a, b, depth))
     total = next(products)
     for product in products:
         total = total.astype(np.float64, copy=False)

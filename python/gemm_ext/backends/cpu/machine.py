@@ -26,6 +26,7 @@ BLAS_PRODUCTS = {dtypes.FLOAT32: 0.5, dtypes.FLOAT64: 1, dtypes.COMPLEX64: 2, dt
 # The figures below were measured on Zen 3 cores and rounded in favour of NumPy's own loops, integers being
 # taken at their full range, so that leaving those loops is not a loss.
 INTEGER_LOOP_RATE = 4e9
+BOOL_LOOP_RATE = 10e9  # as if it stopped half-way through k
 HALF_LOOP_RATE = 0.6e9
 
 ROUNDED_ONCE = ("exact", "kahan")
@@ -42,17 +43,16 @@ class _Recipe(NamedTuple):
     operand_bytes: int
     result_bytes: int
     """Time and working memory outside BLAS, for each entry of the operands and of the result."""
-    latency: float = 200e-6
+    latency: float = 60e-6
 
 
-_WIDENING = _Recipe(0.5, 3.3, 4.5, 4, 20, latency=120e-6)
-# NumPy's loop may stop at the first true term, so it is left only where much could be gained.
-_COUNTING = _Recipe(0.25, 0.8, 2, 9, 16, latency=500e-6)
+_WIDENING = _Recipe(0.5, 3.3, 4.5, 4, 20, latency=25e-6)
+_COUNTING = _Recipe(0.25, 0.8, 2, 9, 16)
 _INTEGER_SLICING = {
     1: _Recipe(0.5, 1, 2, 4, 12),
     2: _Recipe(1, 2, 6, 8, 24),
-    4: _Recipe(3, 14, 15, 32, 24),
-    8: _Recipe(6, 20, 28, 56, 24, latency=300e-6),
+    4: _Recipe(3, 14, 15, 32, 24, latency=100e-6),
+    8: _Recipe(6, 20, 28, 56, 24, latency=160e-6),
 }
 # The times are those of well-scaled data; the memory is that of the most digits, and a few temporaries.
 _EXACT_BYTES = 8 * (slices.DEPTHS[-1] + 4), 8 * (slices.DEPTHS[-1] + slices.DEPTHS[-2] + 5)
@@ -89,11 +89,11 @@ def _algorithms(double_rate: float) -> tuple[Algorithm, ...]:
             scratch_depth=depth,
         )
 
-    integer_loops = dict.fromkeys((dtypes.BOOL, *dtypes.INTEGERS), INTEGER_LOOP_RATE)
+    integer_loops = {dtypes.BOOL: BOOL_LOOP_RATE, **dict.fromkeys(dtypes.INTEGERS, INTEGER_LOOP_RATE)}
     return (
         Algorithm(NUMPY, {x: double_rate / products for x, products in BLAS_PRODUCTS.items()}, packing=1),
         Algorithm(NUMPY, integer_loops, EVERY_METHOD, tile_overhead=1),
-        Algorithm(NUMPY, {dtypes.FLOAT16: HALF_LOOP_RATE}, tile_overhead=1, max_k=floats.LONGEST_SINGLE_SUM),
+        Algorithm(NUMPY, {dtypes.FLOAT16: HALF_LOOP_RATE}, tile_overhead=1, max_k=floats.LONGEST_LOOP),
         *(on_blas(WIDENED, x, _WIDENING, ("auto",), floats.LONGEST_SINGLE_SUM, 4) for x in dtypes.HALVES),
         on_blas(COUNTING, dtypes.BOOL, _COUNTING, EVERY_METHOD, booleans.LONGEST_DEPTH),
         *(

@@ -7,7 +7,7 @@ from gemm_ext import dtypes
 from gemm_ext.backends.metal.driver import MetalDriver
 from gemm_ext.backends.portable.backend import PortableBackend
 from gemm_ext.backends.portable.driver import round_up
-from gemm_ext.view import HostArray, View, layout_of
+from gemm_ext.view import HostArray, View, address_of, layout_of
 
 SMALLEST_LOAN = 1 << 20  # bytes: mapping pages for the GPU has a price too
 
@@ -23,7 +23,7 @@ class MetalBackend(PortableBackend):
     driver: MetalDriver
 
     def borrow(self, source: HostArray) -> View | None:
-        layout, address = layout_of(source), source.ctypes.data
+        layout, address = layout_of(source), address_of(source)
         span = layout.span
         # Metal takes only whole pages; those that the array begins and ends in are mapped throughout.
         start = (address + span.start) // mmap.PAGESIZE * mmap.PAGESIZE

@@ -41,6 +41,9 @@ _AUTO = [
     *(Case(Shape(n, n, n, batch)) for n, batch in ((3, 10), (4, 100_000), (16, 1000), (64, 100))),
     Case(Shape(100_000, 64, 64)),
     Case(Shape(16, 100_000, 16)),
+    *(Case(shape, "bool", "small") for shape in (cube(128), cube(256), Shape(64, 50_000, 64))),  # dense
+    *(Case(Shape(1, k, 1), "float16") for k in (5000, 20_000)),
+    *(Case(cube(n), "int32") for n in (16, 64, 256)),
 ]
 
 _CPU = [

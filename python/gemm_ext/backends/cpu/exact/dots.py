@@ -21,8 +21,8 @@ def settle(terms: Terms, c: HostArray, is_open: HostArray) -> None:
             _add_terms(levels, x, y)
             if panel % PANELS_PER_CARRY == 0:
                 fixed_point.carry(levels)
-        used = np.flatnonzero(levels.any(axis=1))
-        first, last = (max(used[0] - 1, 0), used[-1]) if used.size else (0, 0)
+        used = np.flatnonzero(levels.any(axis=1)).tolist()
+        first, last = (max(used[0] - 1, 0), used[-1]) if used else (0, 0)
         top = np.full(entries[0].size, TOP - first * DIGIT_BITS)
         c[entries] = fixed_point.rounded(levels[first : last + 1], top, c.dtype)
 
