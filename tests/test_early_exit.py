@@ -36,6 +36,15 @@ def test_dense_rows_among_empty_ones_do_not_take_it():
     assert not takes_shortcut(a, b, device="cpu")
 
 
+@pytest.mark.parametrize("line", [0, 1, 300, 511])
+def test_in_a_large_product_one_empty_line_is_found(line):
+    full, gapped = np.ones((2, 512, 512), bool)
+    assert takes_shortcut(gapped, full, device="cpu")
+    gapped[line] = False
+    assert not takes_shortcut(gapped, full, device="cpu")
+    assert not takes_shortcut(full, gapped.T, device="cpu")
+
+
 def test_dense_operands_whose_terms_never_meet_do_not_take_it():
     a, b = np.ones((256, 4000), bool), np.ones((4000, 256), bool)
     a[:, ::2] = b[1::2] = False
@@ -63,11 +72,11 @@ def test_a_named_gpu_does_the_work_even_so(device):
 @given(
     mutually_broadcastable_shapes(num_shapes=2, max_dims=2, max_side=3),
     st.sampled_from(["matmul", "matvec", "vecmat"]),
-    st.sampled_from([1, 20, 70]),
+    st.sampled_from([1, 20, 70, 700]),
     st.sampled_from([0.01, 0.5, 1]),
 )
 def test_stacks_and_vectors_of_any_density(stacks, name, side, density):
-    rng, k = np.random.default_rng(side), 3000
-    cores = {"matmul": ((side, k), (k, 24)), "matvec": ((side, k), (k,)), "vecmat": ((k,), (k, side))}[name]
+    rng, k = np.random.default_rng(side), 600
+    cores = {"matmul": ((side, k), (k, 40)), "matvec": ((side, k), (k,)), "vecmat": ((k,), (k, side))}[name]
     a, b = (rng.random(x + y) < density for x, y in zip(stacks.input_shapes, cores, strict=True))
     assert_equal(getattr(gemm_ext, name)(a, b), getattr(np, name)(a, b))

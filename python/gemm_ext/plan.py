@@ -29,16 +29,17 @@ NUMPY = "numpy"
 
 
 class Shortcut(NamedTuple):
-    """Another plan, for operands whose product is all true on a sample."""
+    """Another plan, for operands whose product is all true on some samples."""
 
     function: np.ufunc
-    a_sample: Index
-    b_sample: Index
+    samples: tuple[tuple[Index, Index], ...]
     plan: "Plan"
 
     def applies(self, a: Any, b: Any) -> bool:
-        function, a_sample, b_sample, _ = self
-        return 0 not in function(a[a_sample], b[b_sample]).tobytes()  # a tenth of the time of all()
+        for in_a, in_b in self.samples:  # noqa: SIM110, as either all() would outlast a small product
+            if 0 in self.function(a[in_a], b[in_b]).tobytes():
+                return False
+        return True
 
 
 @dataclass(frozen=True)

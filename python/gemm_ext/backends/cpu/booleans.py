@@ -11,7 +11,7 @@ FIRST_DEPTH = 16
 LONGEST_DEPTH = 2048
 SINGLE_BITS = 24
 SHARING_WORTHY = 128  # with fewer rows, terms or columns, sharing floats costs more than it saves
-GATHER_COST = 64  # of a term of an entry looked at on its own, in terms done by BLAS
+GATHER_COST = 256  # of a term of an entry looked at on its own, in terms done by BLAS
 GATHERED_TERMS = 1 << 18
 
 

@@ -26,8 +26,8 @@ class AdapterClass(NamedTuple):
 
 # Best first. The figures are typical of each class, not measured on any one member.
 CLASSES = {
-    "DiscreteGPU": AdapterClass(Capacity(20e12, 1e12, 128, 25e-6), Link(12e9, 8e9, 400e-6), 4 << 30),
-    "IntegratedGPU": AdapterClass(Capacity(0.6e12, 50e9, 8, 25e-6), Link(8e9, 6e9, 500e-6), 1 << 30),
+    "DiscreteGPU": AdapterClass(Capacity(20e12, 1e12, 128, 25e-6), Link(12e9, 8e9, 800e-6), 4 << 30),
+    "IntegratedGPU": AdapterClass(Capacity(0.6e12, 50e9, 8, 25e-6), Link(8e9, 6e9, 800e-6), 1 << 30),
     "Unknown": AdapterClass(Capacity(0.3e12, 30e9, 8, 50e-6), Link(4e9, 3e9, 1e-3), 1 << 30),
     "CPU": AdapterClass(Capacity(4e9, 1e9, 1, 50e-6, wide_slowness=1), Link(2e9, 2e9, 500e-6), 1 << 30),
 }
