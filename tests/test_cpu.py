@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import gemm_ext
-from checks import assert_equal, assert_same_bits, check_matmul
+from checks import assert_equal, assert_same_bits, check_matmul, peak_host_bytes
 from gemm_ext import dtypes
 from gemm_ext.backends.cpu import booleans, floats, integers, machine, stacks
 from gemm_ext.plan import NUMPY
@@ -127,6 +127,15 @@ def test_working_memory_stays_within_the_limit(dtype, shape, rng):
         finally:
             tracemalloc.stop()
         check_matmul(a[:2], b[:, :2])
+
+
+@pytest.mark.parametrize("shape", [(1, 60_000, 1), (8, 1500, 900)], ids=str)
+def test_thin_float16_stays_within_a_low_limit(device, shape, rng):
+    limit = 1 << 18
+    a, b = random_pair(rng, *shape, dtypes.FLOAT16)
+    out = np.empty((shape[0], shape[2]), np.float16)
+    with gemm_ext.config(memory_limit=limit, progress=False):
+        assert peak_host_bytes(lambda: gemm_ext.matmul(a, b, out)) <= limit
 
 
 def test_a_machine_without_affinity_masks_is_described(monkeypatch):

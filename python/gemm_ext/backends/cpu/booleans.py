@@ -1,5 +1,6 @@
 """OR of ANDs, by counting the true terms in float32."""
 
+import math
 from collections.abc import Iterator
 
 import numpy as np
@@ -13,10 +14,11 @@ SINGLE_BITS = 24
 SHARING_WORTHY = 128  # with fewer rows, terms or columns, sharing floats costs more than it saves
 GATHER_COST = 256  # of a term of an entry looked at on its own, in terms done by BLAS
 GATHERED_TERMS = 1 << 18
+HOPED_FOR_TERMS = 6
 
 
 def multiply(a: HostArray, b: HostArray, c: HostArray, accumulate: bool) -> None:
-    """Takes k in growing panels, since dense operands settle nearly every entry within a few terms."""
+    """Takes k in panels, since dense operands settle nearly every entry within a few terms."""
     depth, false_entries = FIRST_DEPTH, c.size
     while a.shape[-1] and false_entries:
         x, y = a[..., :depth], b[..., :depth, :]
@@ -30,10 +32,10 @@ def multiply(a: HostArray, b: HostArray, c: HostArray, accumulate: bool) -> None
                     c[..., rows, :] |= counts != 0
                 else:
                     np.not_equal(counts, 0, out=c[..., rows, :])
-        true_entries = int(np.count_nonzero(c))
-        accumulate, false_entries = True, c.size - true_entries
-        # At the pace so far, four times the expected wait for a true term would settle most of the rest.
-        depth = min(4 * depth * c.size // max(true_entries, 1), LONGEST_DEPTH)
+        accumulate, were_false, false_entries = True, false_entries, c.size - int(np.count_nonzero(c))
+        # So many true terms each, at this panel's pace, would leave only a few entries false.
+        pace = math.log((were_false + 1) / (false_entries + 1)) / depth
+        depth = math.ceil(HOPED_FOR_TERMS / max(pace, HOPED_FOR_TERMS / LONGEST_DEPTH))
 
 
 def _counts(a: HostArray, b: HostArray) -> Iterator[tuple[slice, HostArray]]:

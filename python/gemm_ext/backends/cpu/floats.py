@@ -10,7 +10,9 @@ from gemm_ext.view import HostArray, layout_of
 LONGEST_SINGLE_SUM = 1 << 12
 # NumPy's loop adds in float32 too. The final rounding leaves room for a whole unit roundoff, and no more.
 LONGEST_LOOP = 1 << 13
-THIN = 64  # with fewer rows or columns, widening costs more than multiplying, and NumPy's to float64 least
+# With fewer rows or columns the time goes on widening, and NumPy widens float16 soonest to float64.
+THIN = 64
+DEEPEST_PANEL = 1 << 14
 GATHERED_ENTRIES = 1 << 16  # few enough to stay in the cache
 SHALLOWEST_PIECE = 16
 
@@ -45,7 +47,8 @@ def multiply_widened(a: HostArray, b: HostArray, c: HostArray, accumulate: bool)
     """Sums each panel of k in float32 or better, and the panels in float64."""
     wide, depth = dtypes.FLOAT32, LONGEST_SINGLE_SUM
     if a.dtype == dtypes.FLOAT16 and min(c.shape[-2:]) < THIN:
-        wide, depth = dtypes.FLOAT64, max(depth // 2, GATHERED_ENTRIES * a.shape[-1] // (a.size + b.size))
+        cached = GATHERED_ENTRIES * a.shape[-1] // (a.size + b.size)
+        wide, depth = dtypes.FLOAT64, min(max(cached, depth // 2), DEEPEST_PANEL)
     products = (x.astype(wide) @ y.astype(wide) for x, y in stacks.panels(a, b, depth))
     total = next(products)
     for product in products:

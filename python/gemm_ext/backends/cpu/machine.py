@@ -46,10 +46,10 @@ class _Recipe(NamedTuple):
     latency: float = 60e-6
 
 
-_WIDENING = _Recipe(0.5, 3.3, 4.5, 4, 20, latency=25e-6)
+_WIDENING = _Recipe(0.5, 3.3, 4.5, 8, 20, latency=25e-6)
 _COUNTING = _Recipe(0.25, 0.8, 2, 9, 16)
 _INTEGER_SLICING = {
-    1: _Recipe(0.5, 1, 2, 4, 12),
+    1: _Recipe(0.5, 1.7, 2, 4, 12),
     2: _Recipe(1, 2, 6, 8, 24),
     4: _Recipe(3, 14, 15, 32, 24, latency=100e-6),
     8: _Recipe(6, 20, 28, 56, 24, latency=160e-6),
@@ -94,7 +94,7 @@ def _algorithms(double_rate: float) -> tuple[Algorithm, ...]:
         Algorithm(NUMPY, {x: double_rate / products for x, products in BLAS_PRODUCTS.items()}, packing=1),
         Algorithm(NUMPY, integer_loops, EVERY_METHOD, tile_overhead=1),
         Algorithm(NUMPY, {dtypes.FLOAT16: HALF_LOOP_RATE}, tile_overhead=1, max_k=floats.LONGEST_LOOP),
-        *(on_blas(WIDENED, x, _WIDENING, ("auto",), floats.LONGEST_SINGLE_SUM, 4) for x in dtypes.HALVES),
+        *(on_blas(WIDENED, x, _WIDENING, ("auto",), floats.DEEPEST_PANEL, 4) for x in dtypes.HALVES),
         on_blas(COUNTING, dtypes.BOOL, _COUNTING, EVERY_METHOD, booleans.LONGEST_DEPTH),
         *(
             on_blas(INTEGER_SLICES, x, _INTEGER_SLICING[x.itemsize], EVERY_METHOD, integers.PANEL_DEPTH)
