@@ -215,7 +215,7 @@ def explain(
     device: str | Device | None = None,
     method: str | None = None,
 ) -> Plan:
-    """The plan that `matmul` would follow with these arguments. Nothing is computed.
+    """The plan that `matmul` would follow with these arguments. The product is not computed.
 
     Examples
     --------

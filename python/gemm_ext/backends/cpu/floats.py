@@ -12,7 +12,7 @@ LONGEST_SINGLE_SUM = 1 << 12
 LONGEST_LOOP = 1 << 13
 # With fewer rows or columns the time goes on widening, and NumPy widens float16 soonest to float64.
 THIN = 64
-DEEPEST_PANEL = 1 << 14
+DEEPEST_PANEL = 10_000  # for a longer dot product OpenBLAS wakes its threads, which takes longer still
 GATHERED_ENTRIES = 1 << 16  # few enough to stay in the cache
 SHALLOWEST_PIECE = 16
 
