@@ -7,6 +7,7 @@
 #include <utility>
 #include <vector>
 
+#include "arithmetic/basics.hpp"
 #include "runtime/streaming_copy.hpp"
 
 namespace gemm_ext {
@@ -29,7 +30,7 @@ class HostArray {
 
   // How many bytes of whole entries it takes to reach an address that is a multiple of `alignment`.
   int64_t bytes_before_multiple(uintptr_t alignment) const {
-    return (-reinterpret_cast<uintptr_t>(data_) % alignment + size_ - 1) / size_ * size_;
+    return round_up(-reinterpret_cast<uintptr_t>(data_) % alignment, size_);
   }
 
   // `first` and `count` are in bytes, and are multiples of the entry's size.

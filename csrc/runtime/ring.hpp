@@ -6,6 +6,7 @@
 #include <deque>
 #include <utility>
 
+#include "arithmetic/basics.hpp"
 #include "tinycuda/event.hpp"
 
 namespace gemm_ext {
@@ -26,7 +27,7 @@ class Ring {
 
   // Where a transfer starts. `segment` divides kBytes, so that none wraps.
   int64_t reserve(int64_t bytes, int64_t segment) {
-    const int64_t start = (head_ + segment - 1) / segment * segment;
+    const int64_t start = round_up(head_, segment);
     head_ = start + bytes;
     return start;
   }

@@ -2,6 +2,7 @@
 
 #include <optional>
 
+#include "arithmetic/basics.hpp"
 #include "runtime/device.hpp"
 #include "runtime/ring.hpp"
 #include "runtime/workers.hpp"
@@ -14,8 +15,6 @@ namespace {
 constexpr int kMaxThreads = 16;
 constexpr int64_t kPiece = 64 << 10, kShortestSegment = 512 << 10, kLongestSegment = 4 << 20;
 constexpr int64_t kHugePage = 2 << 20;
-
-int64_t pieces_in(int64_t bytes, int64_t piece) { return (bytes + piece - 1) / piece; }
 
 // Short enough for the link to work beside the threads for most of the transfer.
 int64_t segment_for(int64_t bytes) {
@@ -46,7 +45,7 @@ Staging& current_staging() {
 void map_pages(const HostArray& target, Workers& workers, int threads) {
   const int64_t total = target.bytes(), skew = target.bytes_before_multiple(kHugePage) - kHugePage;
   if (total < 4 * kHugePage) return;
-  const int64_t count = pieces_in(total - skew, kHugePage);
+  const int64_t count = ceil_div(total - skew, kHugePage);
   const auto touch = [&](int64_t index) {
     const int64_t first = std::max<int64_t>(skew + index * kHugePage, 0);
     target.touch(first, std::min(skew + (index + 1) * kHugePage, total) - first);
@@ -78,7 +77,7 @@ Allocation upload(const HostArray& source, cudaStream_t stream, int threads) {
     if (fillable < total) fillable = staging.room(start + sent) - start;
     return fillable / kPiece;
   };
-  staging.workers.run(pieces_in(total, kPiece), std::min(threads, kMaxThreads), gather, send);
+  staging.workers.run(ceil_div(total, kPiece), std::min(threads, kMaxThreads), gather, send);
   return target;
 }
 
@@ -112,9 +111,9 @@ void download(const void* source, const tinycuda::Event& ready, const HostArray&
     const int64_t first = index * kPiece;
     target.scatter(first, std::min(kPiece, total - first), ring.at(start + first));
   };
-  staging.workers.run(pieces_in(total, kPiece), threads, scatter, [&](int64_t scattered) {
+  staging.workers.run(ceil_div(total, kPiece), threads, scatter, [&](int64_t scattered) {
     try_fetch(scattered);  // one at a time, so that the first is scattered before the last is queued
-    return pieces_in(staging.down.finished_below(start + fetched) - start, kPiece);
+    return ceil_div(staging.down.finished_below(start + fetched) - start, kPiece);
   });
 }
 
