@@ -23,20 +23,14 @@ class Workers {
   Workers(const Workers&) = delete;
   Workers& operator=(const Workers&) = delete;
 
-  ~Workers() {
-    {
-      std::lock_guard lock(mutex_);
-      quit_ = true;
-    }
-    roused_.notify_all();
-    for (auto& helper : helpers_) helper.join();
-  }
+  ~Workers() { dismiss(); }
 
   // Calls task(0) to task(count - 1), which must not throw, and starts helpers to make up `threads` threads.
   // Meanwhile this thread keeps asking steer(n), when the first n tasks have ended, how many may have
   // started. Its last call is steer(count). Not reentrant.
   template <class Steer>
   void run(int64_t count, int threads, const Task& task, Steer steer) {
+    if (int(helpers_.size()) >= threads) dismiss();  // the CPU affinity has shrunk, and new ones inherit it
     while (int64_t(helpers_.size()) + 1 < std::min<int64_t>(threads, count))
       helpers_.emplace_back(&Workers::serve, this);
     std::vector<std::atomic<bool>> ended(count);
@@ -69,6 +63,17 @@ class Workers {
   static constexpr int kWorthWaking = 4;  // tasks that wait
   // After this long without progress, the caller may be keeping a helper from their common core.
   static constexpr std::chrono::microseconds kPatience{300};
+
+  void dismiss() {
+    {
+      std::lock_guard lock(mutex_);
+      quit_ = true;
+    }
+    roused_.notify_all();
+    for (auto& helper : helpers_) helper.join();
+    helpers_.clear();
+    quit_ = false, asleep_ = calls_ = 0;
+  }
 
   bool try_task() {
     int64_t number = taken_;

@@ -2,6 +2,7 @@
 #include <gtest/gtest.h>
 
 #include <numeric>
+#include <set>
 
 #include "arithmetic/divisor.hpp"
 #include "runtime/host_array.hpp"
@@ -65,6 +66,19 @@ TEST(Workers, RunEachTaskOnceAndOnlyWhenLet) {
     ASSERT_EQ(runs, std::vector<int>(runs.size(), 1));
     ASSERT_EQ(last, runs.size());
     ASSERT_EQ(early, 0);
+  }
+}
+
+TEST(Workers, UseNoMoreThreadsThanTheLatestRunAllows) {
+  Workers workers;
+  std::vector<std::thread::id> runners(20);
+  const auto task = [&](int64_t index) {
+    std::this_thread::sleep_for(std::chrono::milliseconds(1));
+    runners[index] = std::this_thread::get_id();
+  };
+  for (const int threads : {6, 2, 1}) {
+    workers.run(runners.size(), threads, task, [&](int64_t) { return runners.size(); });
+    EXPECT_LE(std::set(runners.begin(), runners.end()).size(), threads);
   }
 }
 
