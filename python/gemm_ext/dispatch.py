@@ -19,7 +19,8 @@ from gemm_ext.view import Data, HostArray, View, layout_of, may_overlap, restrid
 
 def multiply(form: Form, a: Any, b: Any, out: Any, dtype: Any, settings: Settings) -> Any:
     # A small product takes NumPy a microsecond, so two plain arrays take the shortest way there.
-    if type(a) is type(b) is np.ndarray and out is dtype is None:
+    are_plain = type(a) is type(b) is np.ndarray and out is dtype is None
+    if are_plain:
         s, t = a.dtype, b.dtype
         first, second = (a.shape, a.strides, s, False, s.num), (b.shape, b.strides, t, False, t.num)
         plan = placement.plan_call(form, first, second, None, None, False, None, settings)
@@ -33,7 +34,8 @@ def multiply(form: Form, a: Any, b: Any, out: Any, dtype: Any, settings: Setting
     kind, home = lead.kind, lead.home
     if kind is kinds.SELF_MULTIPLYING:
         return _leave_to_numpy(form, x, y, out, dtype, settings)
-    plan = plan_for(form, x, y, z, home, dtype, settings)
+    # Plain arrays have been sampled above.
+    plan = (_plan_by_layouts if are_plain else plan_for)(form, x, y, z, home, dtype, settings)
 
     if plan.is_numpy_call and kind is not kinds.NUMPY and plan.problem.dtype not in dtypes.NUMERIC:
         # Only NumPy's arrays can hold the result.
@@ -102,13 +104,25 @@ def plan_for(
     dtype: Any,
     settings: Settings,
 ) -> Plan:
+    plan = _plan_by_layouts(form, x, y, z, home, dtype, settings)
+    return plan.shortcut.plan if plan.shortcut and plan.shortcut.applies(x.data, y.data) else plan
+
+
+def _plan_by_layouts(
+    form: Form,
+    x: Operand,
+    y: Operand,
+    z: Operand | None,
+    home: Backend | None,
+    dtype: Any,
+    settings: Settings,
+) -> Plan:
     a, b = x.signature, y.signature
     twins = a[1][-2:] == b[1][:-3:-1] and len(a[0]) > 1 and same_start(x.data, y.data)
     dtype = dtype if dtype is None else np.dtype(dtype)
-    plan = placement.plan_call(
+    return placement.plan_call(
         form, a, b, z and z.signature, dtype, twins, home.device if home else None, settings
     )
-    return plan.shortcut.plan if plan.shortcut and plan.shortcut.applies(x.data, y.data) else plan
 
 
 def _try_in_one_launch(plan: Plan, home: Backend | None, a: Data, b: Data, c: Data) -> bool:
@@ -142,7 +156,7 @@ def _fill(
 ) -> None:
     """Computes into `z`, in smaller blocks each time that the device turns out to have too little memory."""
     while True:
-        plan = plan_for(form, x, y, z, home, dtype, settings)
+        plan = _plan_by_layouts(form, x, y, z, home, dtype, settings)
         try:
             return execute(plan, x, y, z, home, settings, epilogue)
         except MemoryError:

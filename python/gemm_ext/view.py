@@ -64,7 +64,7 @@ def restride(data: Data, shape: Shape, strides: Shape) -> Data:
         return View(data.buffer, data.address, shape, strides, data.dtype)
     if (shape, strides) == (data.shape, data.strides):
         return data
-    if data.flags.forc and not data.dtype.hasobject:  # ten times as quick as as_strided
+    if data.flags.forc and not data.dtype.hasobject:  # as_strided outlasts a small product
         return np.ndarray(shape, data.dtype, data, 0, strides)
     if data.dtype.kind == "V":  # as_strided cannot describe bfloat16
         return as_strided(data.view(f"V{data.itemsize}"), shape, strides).view(data.dtype)
